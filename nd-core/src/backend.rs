@@ -1,0 +1,251 @@
+//! What a backend implements, and the launches that it receives.
+//!
+//! Launches are validated and planned: dtypes and devices agree, no axis is empty, every element lies inside a
+//! live allocation, and axes are broadcast, sorted and merged. A backend repeats none of those rules.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
+use crate::{DType, Faults, Literal, Result};
+
+/// A byte address in a space of the backend's choosing.
+pub type Address = u64;
+
+/// An array or a scalar in a launch.
+#[derive(Clone, Copy, Debug)]
+pub struct Operand {
+    /// The type of the elements in memory. f16 and bf16 are widened to f32 for the kernel, and rounded back.
+    pub dtype: DType,
+    /// Where the element at the start of every axis is.
+    pub address: Address,
+    /// A value for all elements, already in the kernel's type. There is then no memory, and all strides are zero.
+    pub constant: Option<Literal>,
+}
+
+/// One loop of a launch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Axis {
+    /// How many steps it takes.
+    pub len: usize,
+    /// How many elements each operand moves in a step.
+    pub strides: SmallVec<[isize; 4]>,
+}
+
+impl Axis {
+    /// A loop of one step.
+    #[inline]
+    pub fn single(operands: usize) -> Self {
+        Self { len: 1, strides: smallvec::smallvec![0; operands] }
+    }
+
+    /// How far a step of a reduction moves in its inputs' memory.
+    #[inline]
+    pub fn spacing(&self) -> usize {
+        self.strides[1..].iter().map(|stride| stride.unsigned_abs()).sum()
+    }
+}
+
+/// Nested loops, outermost first. There is at least one.
+pub type Nest = SmallVec<[Axis; 2]>;
+
+/// An elementwise launch.
+#[derive(Debug)]
+pub struct MapLaunch {
+    /// What to compute.
+    pub kernel: &'static MapKernel,
+    /// The outputs, then the inputs. An input is either disjoint from an output, or the very same elements.
+    pub operands: SmallVec<[Operand; 4]>,
+    /// Sorted by the first output's strides, which are positive.
+    pub axes: Nest,
+}
+
+impl MapLaunch {
+    /// An outer axis along which an input lies closer together than along the innermost, so that tiles pay.
+    pub fn transposed_axis(&self) -> Option<usize> {
+        let (inner, outer) = self.axes.split_last()?;
+        (0..self.operands.len()).find_map(|operand| {
+            let spacing = |axis: &Axis| axis.strides[operand].unsigned_abs();
+            let closer = (0..outer.len()).filter(|&at| (1..spacing(inner)).contains(&spacing(&outer[at])));
+            closer.min_by_key(|&at| spacing(&outer[at]))
+        })
+    }
+}
+
+/// A reduction.
+#[derive(Debug)]
+pub struct ReduceLaunch {
+    /// What to compute.
+    pub kernel: &'static ReduceKernel,
+    /// The output, then the inputs, which are disjoint from it and not constant.
+    pub operands: SmallVec<[Operand; 4]>,
+    /// The axes that lead from one result to the next, sorted by the inputs' strides.
+    pub kept: Nest,
+    /// The axes of one result's items, sorted likewise. In the output's place stands the stride of the position.
+    pub reduced: Nest,
+    /// The op's parameter.
+    pub parameter: f64,
+}
+
+/// How many steps some loops take together.
+#[inline]
+pub fn steps(axes: &[Axis]) -> usize {
+    axes.iter().map(|axis| axis.len).product()
+}
+
+/// Adds to `offsets` how far each operand has moved after `step` steps of some loops.
+#[inline]
+pub fn locate(axes: &[Axis], mut step: usize, offsets: &mut [isize]) {
+    for (depth, axis) in axes.iter().enumerate().rev() {
+        let at;
+        (step, at) = if depth == 0 { (0, step) } else { (step / axis.len, step % axis.len) };
+        for (offset, stride) in offsets.iter_mut().zip(&axis.strides) {
+            *offset += at as isize * stride;
+        }
+    }
+}
+
+/// A reduction of each row of x with each row of y.
+#[derive(Debug)]
+pub struct PairLaunch {
+    /// The quick form.
+    pub kernel: &'static PairKernel,
+    /// The same job as a reduction: `kept` is the rows of x and then those of y, and `reduced` is one axis.
+    pub reduction: ReduceLaunch,
+}
+
+/// A launch that may still be running, and may turn out to have raised faults.
+pub trait PendingFaults: Send + Sync {
+    /// The faults, if the launch is over.
+    fn poll(&self) -> Option<Faults>;
+    /// Waits for the launch, and gives its faults.
+    fn wait(&self) -> Result<Faults>;
+}
+
+/// What is known of a launch's faults when it returns.
+pub enum Outcome {
+    /// These, and no more.
+    Known(Faults),
+    /// Nothing yet. Whatever depends on the outputs will ask before it is read.
+    Pending(Arc<dyn PendingFaults>),
+}
+
+/// How much memory a backend's allocator holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemoryStats {
+    /// Bytes in live allocations.
+    pub in_use: usize,
+    /// The most that `in_use` has been.
+    pub peak: usize,
+    /// Bytes that are kept for reuse.
+    pub cached: usize,
+    /// Allocations that were served from those.
+    pub hits: u64,
+    /// Allocations that went to the system or the driver.
+    pub misses: u64,
+}
+
+impl MemoryStats {
+    /// Counts a buffer that is handed out, from the cache or not.
+    pub fn note_allocation(&mut self, bytes: usize, was_cached: bool) {
+        self.in_use += bytes;
+        self.peak = self.peak.max(self.in_use);
+        self.cached -= if was_cached { bytes } else { 0 };
+        *(if was_cached { &mut self.hits } else { &mut self.misses }) += 1;
+    }
+
+    /// Counts a buffer that goes to the cache.
+    pub fn note_release(&mut self, bytes: usize) {
+        self.in_use -= bytes;
+        self.cached += bytes;
+    }
+}
+
+/// The size to which a caching allocator rounds a request, so that similar ones can share a buffer. It wastes at
+/// most an eighth, and beyond 512 MiB at most 64 MiB.
+pub fn size_class(bytes: usize) -> usize {
+    let step = (bytes.next_power_of_two() / 16).clamp(512, 64 << 20);
+    bytes.next_multiple_of(step)
+}
+
+/// A kind of device. Wrap one in a [`Device`](crate::Device) to use it.
+///
+/// Calls may return before their work is done, but must take effect in the order in which they were made. That
+/// includes [`release`](Self::release): memory stays valid for the launches that came before.
+///
+/// # Safety
+/// Downloads and launches write all of their outputs and nothing else, and a bool as 0 or 1. If
+/// [`is_host`](Self::is_host), addresses are exposed pointers aligned to 8 bytes, and every call is over when it returns.
+pub unsafe trait Backend: Any + Send + Sync {
+    /// A short name such as `cuda:0`.
+    fn name(&self) -> String;
+
+    /// The name, with what there is to say about the hardware.
+    fn description(&self) -> String {
+        self.name()
+    }
+
+    /// Whether it works on the process's own memory, so that it can use a `Vec` or a slice without a copy.
+    fn is_host(&self) -> bool {
+        false
+    }
+
+    /// Uninitialised memory. `bytes` is not zero.
+    fn allocate(&self, bytes: usize) -> Result<Address>;
+
+    /// Gives memory back.
+    ///
+    /// # Safety
+    /// `address` came from `allocate(bytes)`, and is not used again.
+    unsafe fn release(&self, address: Address, bytes: usize);
+
+    /// Copies from the host. `from` may be reused when this returns.
+    ///
+    /// # Safety
+    /// The bytes at `to` lie in a live allocation that nothing else is using.
+    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()>;
+
+    /// Copies to the host, and waits for that.
+    ///
+    /// # Safety
+    /// The bytes at `from` lie in a live allocation, and `to` has room for them.
+    unsafe fn download(&self, to: *mut u8, from: Address, bytes: usize) -> Result<()>;
+
+    /// Runs an elementwise kernel.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn map(&self, launch: &MapLaunch) -> Result<Outcome>;
+
+    /// Runs a reduction. The same launch on the same data gives the same bits.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn reduce(&self, launch: &ReduceLaunch) -> Result<()>;
+
+    /// Reduces all pairs of rows. A backend overrides this only for speed.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn all_pairs(&self, launch: &PairLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.reduce(&launch.reduction) }
+    }
+
+    /// Waits for all work.
+    fn synchronize(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// What the allocator holds.
+    fn memory(&self) -> MemoryStats {
+        MemoryStats::default()
+    }
+
+    /// Gives cached memory back to the system or the driver.
+    fn trim(&self) -> Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+//! Errors that only the data can reveal.
+
+use std::ops::BitOrAssign;
+
+use crate::{Result, bail};
+
+/// Something that a formula found wrong with an element.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Fault {
+    /// An integer was divided by zero.
+    DivisionByZero,
+}
+
+/// The faults that a launch has raised. Fault `f` is bit `f as u8`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Faults(pub u8);
+
+impl Faults {
+    /// No fault.
+    pub const NONE: Self = Self(0);
+
+    pub(crate) fn into_result(self) -> Result<()> {
+        if self.0 & Self::from(Fault::DivisionByZero).0 != 0 {
+            bail!(DivisionByZero, "integer division by zero: replace the zero divisors, or cast to a float first");
+        }
+        Ok(())
+    }
+}
+
+impl From<Fault> for Faults {
+    #[inline(always)]
+    fn from(fault: Fault) -> Self {
+        Self(1 << fault as u8)
+    }
+}
+
+impl BitOrAssign for Faults {
+    #[inline(always)]
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}

@@ -1,0 +1,189 @@
+//! Elementwise kernels.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+
+use super::memory::{Columns, load, local, store};
+use crate::formula::Formula;
+use crate::ir::{Program, trace};
+use crate::lanes::{DTypes, Isa, OneLane, Scope, Target, Types, Values, Vector, per_isa};
+use crate::ops::Module;
+use crate::Faults;
+
+/// The most lanes that a loop takes at once.
+const MOST_LANES: usize = 64;
+
+#[derive(Clone, Copy)]
+struct Loop {
+    /// The least length that `run` takes.
+    lanes: usize,
+    run: unsafe fn(usize, &[*mut u8]) -> Faults,
+}
+
+/// A [`Formula`] that can be launched. See [`map`](crate::map).
+#[derive(Clone, Copy)]
+pub struct MapKernel {
+    name: &'static str,
+    module: Option<Module>,
+    can_fault: bool,
+    light: bool,
+    copies: bool,
+    inputs: DTypes,
+    outputs: DTypes,
+    trace: fn() -> Program,
+    loops: [Loop; 4],
+}
+
+impl MapKernel {
+    /// The kernel of a formula.
+    pub const fn of<F: Formula>() -> &'static Self {
+        const { &Self::new::<F>(None) }
+    }
+
+    pub(crate) const fn new<F: Formula>(module: Option<Module>) -> Self {
+        assert!(F::Outputs::DTYPES.then(F::Inputs::DTYPES).count() > F::Inputs::DTYPES.count(), "no outputs");
+        Self {
+            name: F::NAME,
+            module,
+            can_fault: F::CAN_FAULT,
+            light: F::STRAIGHT && !F::CAN_FAULT,
+            copies: false,
+            inputs: F::Inputs::DTYPES,
+            outputs: F::Outputs::DTYPES,
+            trace: || trace(|inputs| F::apply(&mut Scope::all(), inputs)),
+            loops: per_isa!(X => Loop::new::<F, X>()),
+        }
+    }
+
+    pub(crate) const fn copying(self, copies: bool) -> Self {
+        Self { copies, ..self }
+    }
+
+    /// The formula's name.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// The module of a built-in kernel. Such a kernel is identified by its name and its operands' dtypes.
+    pub fn module(&self) -> Option<Module> {
+        self.module
+    }
+
+    /// Whether a launch may raise a fault. If not, a backend ignores any `Raise` in the program.
+    pub fn can_fault(&self) -> bool {
+        self.can_fault
+    }
+
+    /// Whether it is a few instructions without a branch, so that memory is its limit.
+    pub fn is_light(&self) -> bool {
+        self.light
+    }
+
+    /// Whether the output is just the input.
+    pub fn copies(&self) -> bool {
+        self.copies
+    }
+
+    /// The types in which it takes its inputs.
+    pub fn inputs(&self) -> DTypes {
+        self.inputs
+    }
+
+    /// The types in which it gives its outputs.
+    pub fn outputs(&self) -> DTypes {
+        self.outputs
+    }
+
+    /// The formula as IR.
+    pub fn trace(&self) -> Program {
+        (self.trace)()
+    }
+
+    /// Runs the formula on `len` elements of host memory.
+    ///
+    /// # Safety
+    /// The machine has `isa`. `operands` are the outputs and then the inputs, each `len` contiguous elements of
+    /// the kernel's type for it. `len` is not zero, and no output overlaps another operand.
+    #[inline]
+    pub unsafe fn run(&self, isa: Isa, len: usize, operands: &[*mut u8]) -> Faults {
+        let chosen = self.loops[isa as usize];
+        // SAFETY: as the caller promises.
+        unsafe { if len >= chosen.lanes { (chosen.run)(len, operands) } else { self.run_padded(chosen, len, operands) } }
+    }
+
+    /// Fills the spare lanes with copies of the elements, so that they fault or loop only as those do.
+    unsafe fn run_padded(&self, chosen: Loop, len: usize, operands: &[*mut u8]) -> Faults {
+        let mut buffers = MaybeUninit::<[[u64; MOST_LANES]; DTypes::CAPACITY]>::uninit();
+        let first = buffers.as_mut_ptr().cast::<[u64; MOST_LANES]>();
+        let padded = local(operands.len(), |at| first.wrapping_add(at).cast::<u8>());
+        // SAFETY: each buffer has room for all lanes of any type, and the caller provides `len` elements.
+        unsafe {
+            for (at, dtype) in (self.outputs.count()..).zip(self.inputs.iter()) {
+                let (mut filled, bytes) = (len * dtype.size(), chosen.lanes * dtype.size());
+                padded[at].copy_from_nonoverlapping(operands[at], filled);
+                while filled < bytes {
+                    padded[at].add(filled).copy_from_nonoverlapping(padded[at], filled.min(bytes - filled));
+                    filled *= 2;
+                }
+            }
+            let faults = (chosen.run)(chosen.lanes, &padded);
+            for (at, dtype) in self.outputs.iter().enumerate() {
+                operands[at].copy_from_nonoverlapping(padded[at], len * dtype.size());
+            }
+            faults
+        }
+    }
+}
+
+impl fmt::Debug for MapKernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "MapKernel({})", self.name)
+    }
+}
+
+impl Loop {
+    /// Four registers of the leading type are worked on at once, which hides their latency.
+    const fn new<F: Formula, X: Target>() -> Self {
+        let lanes = if F::STRAIGHT {
+            1
+        } else if F::Inputs::DTYPES.leads_wide() {
+            X::Lanes::<f64, 2>::LANES
+        } else {
+            X::Lanes::<f32, 4>::LANES
+        };
+        assert!(lanes <= MOST_LANES);
+        Self { lanes, run: entry::<F, X> }
+    }
+}
+
+unsafe fn entry<F: Formula, X: Target>(len: usize, operands: &[*mut u8]) -> Faults {
+    // SAFETY: see `MapKernel::run`, which also sees to the least length.
+    X::enter(inlined!(move || unsafe {
+        if const { F::STRAIGHT } {
+            sweep::<F, OneLane>(len, operands)
+        } else if const { F::Inputs::DTYPES.leads_wide() } {
+            sweep::<F, X::Lanes<f64, 2>>(len, operands)
+        } else {
+            sweep::<F, X::Lanes<f32, 4>>(len, operands)
+        }
+    }))
+}
+
+#[inline(always)]
+unsafe fn sweep<F: Formula, E: Vector>(len: usize, operands: &[*mut u8]) -> Faults {
+    let outputs = const { F::Outputs::DTYPES.count() };
+    let starts = local(outputs + const { F::Inputs::DTYPES.count() }, inlined!(|at| operands[at]));
+    let mut scope = Scope::<E>::all();
+    let mut next = 0;
+    while next < len {
+        // The last vector moves back to end with the data, and recomputes what it overlaps.
+        let at = if const { E::LANES == 1 } { next } else { next.min(len - E::LANES) } as isize;
+        // SAFETY: all lanes from `at` lie within `len`.
+        unsafe {
+            let inputs: Values<E, F::Inputs> = load(Columns::new(&starts, outputs, inlined!(|_| at)));
+            store(Columns::new(&starts, 0, inlined!(|_| at)), F::apply(&mut scope, inputs));
+        }
+        next += E::LANES;
+    }
+    if F::CAN_FAULT { scope.faults() } else { Faults::NONE }
+}

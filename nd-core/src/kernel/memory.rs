@@ -1,0 +1,85 @@
+//! Moving bundles between lanes and host memory.
+
+use crate::lanes::{Bundle, Compute, DTypes, Sink, Source, Value, Vector};
+
+/// Where successive values of a bundle lie.
+pub(super) trait Places {
+    fn next<T>(&mut self, lanes: usize) -> *mut T;
+}
+
+/// Value `i` lies `offset(i)` elements after `starts[i]`.
+pub(super) struct Columns<'a, F> {
+    starts: &'a [*mut u8; DTypes::CAPACITY],
+    at: usize,
+    offset: F,
+}
+
+impl<'a, F: Fn(usize) -> isize> Columns<'a, F> {
+    #[inline(always)]
+    pub fn new(starts: &'a [*mut u8; DTypes::CAPACITY], first: usize, offset: F) -> Self {
+        Self { starts, at: first, offset }
+    }
+}
+
+impl<F: Fn(usize) -> isize> Places for Columns<'_, F> {
+    #[inline(always)]
+    fn next<T>(&mut self, _: usize) -> *mut T {
+        self.at += 1;
+        self.starts[self.at - 1].cast::<T>().wrapping_offset((self.offset)(self.at - 1))
+    }
+}
+
+/// The values lie one after another.
+pub(super) struct Packed(pub *mut u8);
+
+impl Places for Packed {
+    #[inline(always)]
+    fn next<T>(&mut self, lanes: usize) -> *mut T {
+        let place = self.0.cast::<T>();
+        self.0 = place.wrapping_add(lanes).cast();
+        place
+    }
+}
+
+/// Exists only inside [`load`] and [`store`], whose callers vouch for the places.
+struct Access<P>(P);
+
+impl<E: Vector, P: Places> Source<E> for Access<P> {
+    #[inline(always)]
+    fn next<T: Compute>(&mut self) -> Value<E, T> {
+        // SAFETY: see `load`.
+        unsafe { E::load(self.0.next(E::LANES)) }
+    }
+}
+
+impl<E: Vector, P: Places> Sink<E> for Access<P> {
+    #[inline(always)]
+    fn put<T: Compute>(&mut self, value: Value<E, T>) {
+        // SAFETY: see `store`.
+        unsafe { E::store(self.0.next(E::LANES), value) }
+    }
+}
+
+/// # Safety
+/// Each place holds `E::LANES` values of its type.
+#[inline(always)]
+pub(super) unsafe fn load<E: Vector, B: Bundle<E>>(places: impl Places) -> B {
+    B::gather(&mut Access(places))
+}
+
+/// # Safety
+/// Each place has room for `E::LANES` values of its type.
+#[inline(always)]
+pub(super) unsafe fn store<E: Vector, B: Bundle<E>>(places: impl Places, bundle: B) {
+    bundle.scatter(&mut Access(places));
+}
+
+/// `count` values in a local array, which the compiler can keep in registers across stores.
+#[inline(always)]
+pub(super) fn local<A: Copy + Default>(count: usize, value: impl Fn(usize) -> A) -> [A; DTypes::CAPACITY] {
+    let mut values = [A::default(); DTypes::CAPACITY];
+    for (at, slot) in values[..count].iter_mut().enumerate() {
+        *slot = value(at);
+    }
+    values
+}

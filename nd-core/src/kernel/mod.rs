@@ -1,0 +1,13 @@
+//! Formulas with their types erased, as launches carry them.
+//!
+//! A trait object cannot instantiate a generic, so a kernel holds both forms of its formula: a way to trace it,
+//! and its loop over contiguous host memory for each [`Isa`](crate::lanes::Isa).
+
+mod map;
+mod memory;
+mod pairs;
+mod reduce;
+
+pub use map::MapKernel;
+pub use pairs::{PairKernel, PairPrograms, PairTile};
+pub use reduce::{FoldLoops, FoldPrograms, ReduceKernel, Stream, Sweep};

@@ -1,0 +1,44 @@
+//! Arrays, ops and formulas, independent of any device.
+//!
+//! A library depends on this crate alone, and works on whatever device its arguments live on. An application
+//! depends on `nd4rs`, which adds the backends and has the examples.
+//!
+//! Data flows one way: a typed call ([`ops`]) is validated and planned once, and reaches a [`backend`] as a launch
+//! that carries a [`kernel`]. A kernel is made of a [`formula`], which is written over [`lanes`] and traced to [`ir`].
+
+/// A closure that is always inlined, and so compiled for the instruction set of its caller.
+#[macro_export]
+macro_rules! inlined {
+    ($closure:expr) => {{
+        #[inline(always)]
+        $closure
+    }};
+}
+
+mod array;
+pub mod backend;
+mod device;
+mod dtype;
+mod element;
+mod error;
+mod eval;
+mod fault;
+pub mod formula;
+pub mod ir;
+pub mod kernel;
+pub mod lanes;
+mod layout;
+mod literal;
+pub mod ops;
+mod storage;
+
+pub use array::{Argument, DynArray, DynView, NDArray, Nested, View, ViewMut, WriteInto};
+pub use device::Device;
+pub use dtype::DType;
+pub use element::{Bitwise, Boolean, Element, Erased, Float, Integer, Kind, Number, Signed};
+pub use error::{Error, ErrorKind, Result};
+pub use eval::map;
+pub use fault::{Fault, Faults};
+pub use half::{bf16, f16};
+pub use layout::{Axes, Ellipsis, Index, Indices, MAX_RANK, NewAxis, Order, Slice, SliceRange, keepdims};
+pub use literal::Literal;

@@ -1,0 +1,45 @@
+//! Reductions of two arrays.
+
+use super::{Outcome, Yields};
+use crate::eval::Form;
+use crate::formula::fold::{norm, sum};
+use crate::{Axes, Result, View};
+
+family! {
+    /// Distances and similarities of two arrays, which are broadcast as in NumPy.
+    Reduce3 Reduce3Op, reduce_kernels, reduce3[](y: &View<'_, Self::Elem>, axes: impl Into<Axes>) {
+        /// Reduces over the axes.
+        ///
+        /// # Errors
+        /// If the op does not take this dtype, if the operands differ in dtype or device or do not broadcast, or
+        /// if an axis is missing or repeated.
+        fn reduce3<R: Yields>(
+            &self,
+            op: Reduce3Op<R>,
+            y: &View<'_, Self::Elem>,
+            axes: impl Into<Axes>,
+        ) -> Result<Outcome<Self, R>> {
+            self.call(op.call(Form::Reduce(Some(y.raw()), axes.into())))
+        }
+
+        /// Reduces each row of this `[m, d]` matrix with each row of the `[n, d]` matrix `y`, giving `[m, n]`.
+        ///
+        /// The `d` terms are added plainly, as in a matrix product. Distances come from differences, so they are
+        /// accurate for near points far from the origin.
+        ///
+        /// # Errors
+        /// If the shapes are not those, and as [`reduce3`](Self::reduce3).
+        fn all_pairs<R: Yields>(&self, op: Reduce3Op<R>, y: &View<'_, Self::Elem>) -> Result<Outcome<Self, R>> {
+            self.call(op.call(Form::AllPairs(y.raw())))
+        }
+    }
+
+    /// Σ|x − y|.
+    0 Manhattan "manhattan" manhattan(): Float -> Same, fold(Float => sum::Manhattan; sum::Manhattan);
+    /// √Σ(x − y)², without overflow or underflow.
+    1 Euclidean "euclidean" euclidean(): Float -> Same, fold(Float => norm::Euclidean; norm::Euclidean);
+    /// The cosine of the angle between x and y, or NaN if either is zero.
+    2 CosineSimilarity "cosinesimilarity" cosine_similarity(): Float -> Same, fold(Float => norm::Cosine);
+    /// Σx·y.
+    3 Dot "dot" dot(): Float -> Same, fold(Float => sum::Dot; sum::Dot);
+}

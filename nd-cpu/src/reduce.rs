@@ -1,0 +1,278 @@
+//! Reductions.
+//!
+//! Vector lanes go either *along* one result's items, and are merged at the end, or *across* neighbouring results.
+//! Long reductions are split into parts by their shape alone, so the thread count never changes a result.
+
+use std::ops::Range;
+
+use nd_core::backend::{Axis, Nest, ReduceLaunch, locate, steps};
+use nd_core::kernel::{FoldLoops, Stream, Sweep};
+use nd_core::lanes::Isa;
+use smallvec::{SmallVec, smallvec};
+
+use crate::Cpu;
+use crate::memory::Scratch;
+use crate::stage::Patch;
+
+/// The elements in a staged tile.
+const TILE: usize = 4096;
+/// The bytes of states that a sweep across works on.
+const STATE_BYTES: usize = 32 << 10;
+/// The fewest items in a part, counting all results of a batch.
+const SMALLEST_PART: usize = 16 << 10;
+/// How many tasks are enough for any machine.
+const ENOUGH_TASKS: usize = 256;
+
+type Each<T> = SmallVec<[T; 4]>;
+
+struct Plan<'a> {
+    launch: &'a ReduceLaunch,
+    isa: Isa,
+    loops: &'a FoldLoops,
+    along: bool,
+    /// The kept axis that batches of results lie along, and the other kept axes.
+    line: Axis,
+    lines: Nest,
+    /// The reduced axis that sweeps go along, and the other reduced axes.
+    run: Axis,
+    runs: Nest,
+    /// The results in a batch.
+    batch: usize,
+    /// The items of one result, and how many of those are in a part.
+    count: usize,
+    part: usize,
+    block_bytes: usize,
+}
+
+/// A thread's working memory.
+struct Buffers {
+    states: *mut u8,
+    tiles: Each<*mut u8>,
+    _scratch: Scratch,
+}
+
+/// Memory that threads write disjoint parts of.
+struct Partials(*mut u8);
+
+// SAFETY: see above.
+unsafe impl Sync for Partials {}
+
+/// # Safety
+/// The launch is valid.
+pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
+    let plan = Plan::new(cpu.isa, launch);
+    let (batches, parts) = (plan.batches(), plan.count.div_ceil(plan.part));
+    let work = (steps(&launch.kept) * plan.count).saturating_mul(launch.kernel.inputs().bytes());
+    // SAFETY: the launch is valid, and each task writes its own results or partial states.
+    unsafe {
+        if parts == 1 {
+            return cpu.team.share(batches, work, |tasks| {
+                let buffers = plan.buffers();
+                for batch in tasks {
+                    let (offsets, results) = plan.locate(batch);
+                    plan.accumulate(&buffers, &offsets, results, 0..plan.count);
+                    plan.finish(&buffers, buffers.states, offsets[0], results);
+                }
+            });
+        }
+        let blocks = plan.batch.div_ceil(plan.loops.lanes);
+        let bytes = blocks * plan.block_bytes;
+        let mut memory = Vec::<u64>::with_capacity((batches * parts * bytes).div_ceil(8));
+        let partials = &Partials(memory.as_mut_ptr().cast());
+        cpu.team.share(batches * parts, work, |tasks| {
+            let buffers = plan.buffers();
+            for task in tasks {
+                let ((offsets, results), first) = (plan.locate(task / parts), task % parts * plan.part);
+                plan.accumulate(&buffers, &offsets, results, first..plan.count.min(first + plan.part));
+                partials.0.add(task * bytes).copy_from_nonoverlapping(buffers.states, bytes);
+            }
+        });
+        cpu.team.share(batches, batches * parts * bytes, |tasks| {
+            let (buffers, partials) = (plan.buffers(), partials);
+            for batch in tasks {
+                let ((offsets, results), states) = (plan.locate(batch), partials.0.add(batch * parts * bytes));
+                (1..parts).for_each(|part| (plan.loops.merge)(states, states.add(part * bytes), blocks));
+                plan.finish(&buffers, states, offsets[0], results);
+            }
+        });
+    }
+}
+
+/// Takes the innermost axis out of a nest, or the longest.
+#[inline]
+fn take_axis(axes: &[Axis], longest: bool) -> (Axis, Nest) {
+    let chosen = (0..axes.len()).max_by_key(|&at| if longest { axes[at].len } else { 0 }).expect("a nest has an axis");
+    (axes[chosen].clone(), (0..axes.len()).filter(|&at| at != chosen).map(|at| axes[at].clone()).collect())
+}
+
+impl<'a> Plan<'a> {
+    #[inline]
+    fn new(isa: Isa, launch: &'a ReduceLaunch) -> Self {
+        let loops = launch.kernel.loops(isa);
+        let (lanes, state_bytes) = (loops.lanes, launch.kernel.state().bytes());
+        let short = lanes.max(8);
+        let both_short = [&launch.kept, &launch.reduced].iter().all(|axes| axes[axes.len() - 1].len < short);
+        let ((line, lines), (run, runs)) = (take_axis(&launch.kept, both_short), take_axis(&launch.reduced, both_short));
+        let along = if line.len < short { run.len >= line.len } else { run.spacing() <= line.spacing() && run.len >= 4 * short };
+        let is_plain = |at: usize| line.strides[at] == 1 && launch.operands[at].dtype == launch.operands[at].dtype.compute();
+        let batch = line.len.min(match along {
+            true => 64,
+            false if (1..launch.operands.len()).all(is_plain) => (STATE_BYTES / state_bytes).min(TILE) & !63,
+            false => (TILE / run.len.clamp(8, 32)) & !63,
+        });
+        let count = steps(&launch.reduced);
+        let block_bytes = lanes * state_bytes;
+        let mut plan = Self { launch, isa, loops, along, line, lines, run, runs, batch, count, part: count, block_bytes };
+        if count * batch >= 2 * SMALLEST_PART {
+            // Each part costs a merge of the batch's states, which are many in a sweep across.
+            let most = if along { count / 512 } else { (count / 64).min(32.max(4096 / batch)) };
+            let parts = ENOUGH_TASKS.div_ceil(plan.batches()).min(count * batch / SMALLEST_PART).min(most).max(1);
+            let (part, step) = (count.div_ceil(parts), if along { 8 * lanes } else { 8 });
+            plan.part = part.next_multiple_of(if part >= plan.run.len { plan.run.len } else { step });
+        }
+        plan
+    }
+
+    fn batches(&self) -> usize {
+        steps(&self.lines) * self.line.len.div_ceil(self.batch)
+    }
+
+    fn buffers(&self) -> Buffers {
+        let inputs = self.launch.operands.len() - 1;
+        let state_bytes = self.block_bytes * if self.along { self.batch } else { self.batch.div_ceil(self.loops.lanes) };
+        let mut scratch = Scratch::new(inputs + 1, state_bytes + inputs * TILE * 8);
+        let tiles = (0..inputs).map(|_| scratch.take(TILE * 8)).collect();
+        Buffers { states: scratch.take(state_bytes), tiles, _scratch: scratch }
+    }
+
+    /// Where a batch starts in each operand, and how many results it has.
+    fn locate(&self, batch: usize) -> (Each<isize>, usize) {
+        let per_line = self.line.len.div_ceil(self.batch);
+        let (first, mut offsets): (_, Each<isize>) = (batch % per_line * self.batch, smallvec![0; self.launch.operands.len()]);
+        locate(&self.lines, batch / per_line, &mut offsets);
+        locate(std::slice::from_ref(&self.line), first, &mut offsets);
+        (offsets, self.batch.min(self.line.len - first))
+    }
+
+    /// Leaves the state of each of a batch's results over some of its items, packed at the start of the states.
+    unsafe fn accumulate(&self, buffers: &Buffers, offsets: &[isize], results: usize, items: Range<usize>) {
+        let mut item = items.start;
+        while item < items.end {
+            let (outer, inner) = if item == 0 { (0, 0) } else { (item / self.run.len, item % self.run.len) };
+            let len = (self.run.len - inner).min(items.end - item);
+            let mut starts = Each::from_slice(offsets);
+            starts[0] = 0;
+            locate(&self.runs, outer, &mut starts);
+            locate(std::slice::from_ref(&self.run), inner, &mut starts);
+            let segment = Segment { starts, results, len, fresh: item == items.start };
+            // SAFETY: the segment lies inside the operands.
+            unsafe { if self.along { self.sweep_along(buffers, &segment) } else { self.sweep_across(buffers, &segment) } };
+            item += len;
+        }
+        if self.along {
+            // SAFETY: each result has a block of states.
+            unsafe { (self.loops.collapse)(buffers.states, results) };
+        }
+    }
+
+    /// An input's part of a segment: some results as rows, and some of their items as columns.
+    #[inline]
+    fn patch(&self, segment: &Segment, at: usize, results: &Range<usize>, items: &Range<usize>) -> Patch {
+        let (across, along) = (self.line.strides[at], self.run.strides[at]);
+        let offset = segment.starts[at] + results.start as isize * across + items.start as isize * along;
+        Patch::new(&self.launch.operands[at], offset, (results.len(), across), (items.len(), along))
+    }
+
+    /// Runs one sweep over a rectangle, whose rows go to the blocks if `along`, and whose columns do otherwise.
+    unsafe fn sweep(&self, buffers: &Buffers, segment: &Segment, results: Range<usize>, items: Range<usize>) {
+        let (lanes, stride) = (self.loops.lanes, self.run.strides[0] as i64);
+        let mut inputs = Each::new();
+        for (at, &tile) in (1..).zip(&buffers.tiles) {
+            let mut patch = self.patch(segment, at, &results, &items);
+            if !self.along {
+                patch = patch.transposed();
+            }
+            // A vector that reaches past the patch must do so in a tile.
+            let fits = if self.along { patch.columns >= lanes } else { patch.columns.is_multiple_of(lanes) };
+            let (start, pitch) = if patch.has_plain_rows() && fits {
+                (patch.start, patch.row_stride)
+            } else {
+                assert!(patch.rows * patch.columns <= TILE);
+                // SAFETY: the patch lies inside the operand, and the tile has room for it.
+                unsafe { patch.load(self.isa, tile, patch.columns) };
+                (tile, patch.columns as isize)
+            };
+            let (block_step, row_step) = if self.along { (pitch, lanes as isize) } else { (lanes as isize, pitch) };
+            inputs.push(Stream { start, block_step, row_step });
+        }
+        let (position, fresh) = (segment.starts[0] as i64 + items.start as i64 * stride, segment.fresh && items.start == 0);
+        let (inputs, shift) = (&inputs[..], lanes.ilog2());
+        let (first_block, sweep) = if self.along {
+            let (blocks, rows, tail) = (results.len(), items.len() >> shift, items.len() & (lanes - 1));
+            let row_stride = stride * lanes as i64;
+            (results.start, Sweep { inputs, blocks, rows, tail, fresh, position, row_stride, lane_stride: stride })
+        } else {
+            let (blocks, rows) = ((results.len() + lanes - 1) >> shift, items.len());
+            (results.start >> shift, Sweep { inputs, blocks, rows, tail: 0, fresh, position, row_stride: stride, lane_stride: 0 })
+        };
+        // SAFETY: each vector lies inside an operand, or in a tile and the slack around it.
+        unsafe { (self.loops.sweep)(buffers.states.add(first_block * self.block_bytes), &sweep) };
+    }
+
+    unsafe fn sweep_along(&self, buffers: &Buffers, segment: &Segment) {
+        let Segment { results, len, .. } = *segment;
+        let is_plain = |at| self.patch(segment, at, &(0..1), &(0..1)).has_plain_rows();
+        let (height, width) = if len >= self.loops.lanes && (1..self.launch.operands.len()).all(is_plain) {
+            (results, len)
+        } else if self.line.spacing() < self.run.spacing() {
+            (results, (TILE / results) & !63)
+        } else {
+            ((TILE / len).max(1), TILE)
+        };
+        for items in parts(len, width) {
+            // SAFETY: the rectangle lies inside the segment, and fits a tile if it is staged.
+            parts(results, height).for_each(|results| unsafe { self.sweep(buffers, segment, results, items.clone()) });
+        }
+    }
+
+    unsafe fn sweep_across(&self, buffers: &Buffers, segment: &Segment) {
+        let Segment { results, len, .. } = *segment;
+        let is_plain = |at| self.patch(segment, at, &(0..1), &(0..1)).transposed().has_plain_rows();
+        // Only the results that fill no whole vector are staged, if the others need not be.
+        let direct = if (1..self.launch.operands.len()).all(is_plain) { results & !(self.loops.lanes - 1) } else { 0 };
+        let height = if len * results <= TILE { len } else { ((TILE / results) & !7).max(8) };
+        for items in parts(len, height) {
+            for results in [0..direct, direct..results].into_iter().filter(|results| !results.is_empty()) {
+                // SAFETY: the rectangle lies inside the segment, and fits a tile if it is staged.
+                unsafe { self.sweep(buffers, segment, results, items.clone()) };
+            }
+        }
+    }
+
+    /// Writes a batch's results, the first of which is `offset` elements into the output.
+    unsafe fn finish(&self, buffers: &Buffers, states: *const u8, offset: isize, results: usize) {
+        let (blocks, tile) = (results.div_ceil(self.loops.lanes), buffers.tiles[0]);
+        let patch = Patch::new(&self.launch.operands[0], offset, (1, 0), (results, self.line.strides[0]));
+        // SAFETY: a tile has room for a batch's results, and the patch lies inside the output.
+        unsafe {
+            (self.loops.finish)(tile, states, blocks, self.count as f64, self.launch.parameter);
+            patch.store(self.isa, tile, results, None);
+        }
+    }
+}
+
+/// Consecutive items along the run, for each result of a batch.
+struct Segment {
+    /// The position of the first item, then its offset in each input.
+    starts: Each<isize>,
+    results: usize,
+    len: usize,
+    /// Whether nothing has been accumulated yet.
+    fresh: bool,
+}
+
+/// `0..len` in ranges of `part`.
+#[inline]
+pub(crate) fn parts(len: usize, part: usize) -> impl Iterator<Item = Range<usize>> {
+    std::iter::successors(Some(0), move |start| Some(start + part)).take_while(move |&start| start < len).map(move |start| start..len.min(start + part))
+}

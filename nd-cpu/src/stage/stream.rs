@@ -1,0 +1,63 @@
+//! Stores that bypass the cache, and so spare a large output from being read before it is written.
+
+use std::marker::PhantomData;
+
+use nd_core::lanes::Isa;
+
+/// Whether an output of that size, in a launch that moves `total` bytes, would leave the cache anyway.
+pub(crate) fn pays_to_stream(isa: Isa, output: usize, total: usize) -> bool {
+    matches!(isa, Isa::Avx2 | Isa::Avx512) && output >= 8 << 20 && total >= 24 << 20
+}
+
+/// A thread's licence to stream. Dropping it orders those stores before later ones, as other threads expect.
+#[derive(Default)]
+pub(crate) struct Streaming(PhantomData<*mut ()>);
+
+impl Streaming {
+    /// # Safety
+    /// As `copy_nonoverlapping`. The machine has `isa`, and nothing touches the target until this is dropped.
+    pub(super) unsafe fn copy(&self, isa: Isa, from: *const u8, to: *mut u8, bytes: usize) {
+        // SAFETY: as the caller promises.
+        unsafe {
+            match isa {
+                #[cfg(target_arch = "x86_64")]
+                Isa::Avx2 | Isa::Avx512 => stream(from, to, bytes),
+                _ => to.copy_from_nonoverlapping(from, bytes),
+            }
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx2")]
+unsafe fn stream(from: *const u8, to: *mut u8, bytes: usize) {
+    use std::arch::x86_64::{_mm256_loadu_si256, _mm256_stream_si256};
+
+    // Only whole cache lines are streamed.
+    let head = to.align_offset(64).min(bytes);
+    let end = bytes - (bytes - head) % 64;
+    // SAFETY: the three parts make up the bytes, and the middle one is aligned.
+    unsafe {
+        if head > 0 {
+            to.copy_from_nonoverlapping(from, head);
+        }
+        for line in (head..end).step_by(64) {
+            for at in [line, line + 32] {
+                _mm256_stream_si256(to.add(at).cast(), _mm256_loadu_si256(from.add(at).cast()));
+            }
+        }
+        if end < bytes {
+            to.add(end).copy_from_nonoverlapping(from.add(end), bytes - end);
+        }
+    }
+}
+
+impl Drop for Streaming {
+    fn drop(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: SSE is part of x86-64.
+        unsafe {
+            std::arch::x86_64::_mm_sfence();
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Array files. The format is NumPy's `.npy`.
+
+mod npy;
+mod npy_header;
+
+use std::fs::File;
+use std::io::{BufReader, BufWriter, Write};
+use std::path::Path;
+
+use nd_core::{Device, DynArray, Element, Kind, NDArray, Result, View};
+
+/// Reads a `.npy` file of the element type `T`.
+///
+/// # Errors
+/// As [`load_dyn`], and if the file holds another dtype.
+pub fn load<T: Element>(path: impl AsRef<Path>, device: &Device) -> Result<NDArray<T>> {
+    load_dyn(&path, device)?.typed().map_err(|error| error.during(path.as_ref().display()))
+}
+
+/// Reads a `.npy` file of any version, order and byte order, in the dtype that it has.
+///
+/// # Errors
+/// If the file cannot be read, is damaged, or holds something other than bools, integers or real floats.
+/// A header that promises more than the file has is refused before anything is allocated.
+pub fn load_dyn(path: impl AsRef<Path>, device: &Device) -> Result<DynArray> {
+    let read = || {
+        let file = File::open(&path)?;
+        let metadata = file.metadata()?;
+        npy::read(&mut BufReader::new(file), metadata.is_file().then_some(metadata.len()), device)
+    };
+    read().map_err(|error| error.during(path.as_ref().display()))
+}
+
+/// Writes a `.npy` file. An existing file is replaced only once the new one is whole.
+///
+/// # Errors
+/// If the file cannot be written, or the dtype is bf16, which the format lacks.
+pub fn save<T: Kind>(path: impl AsRef<Path>, array: &View<'_, T>) -> Result<()> {
+    let path = path.as_ref();
+    replace(path, |file| npy::write(file, &array.clone().erase())).map_err(|error| error.during(path.display()))
+}
+
+/// Writes a file beside `path` and then renames it. A link is followed, and the old permissions stay.
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // Opened like any new file, so that it gets the usual permissions.
+    let temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+    if let Ok(old) = path.metadata() {
+        temporary.as_file().set_permissions(old.permissions())?;
+    }
+    let mut writer = BufWriter::new(temporary.as_file());
+    write(&mut writer)?;
+    writer.into_inner().map_err(|error| error.into_error())?.sync_data()?;
+    temporary.persist(&path).map_err(|error| error.error)?;
+    Ok(())
+}
