@@ -102,7 +102,8 @@ fn main() -> std::io::Result<()> {
         let line = line?;
         // Slicing reports bad arguments by a panic.
         let outcome = catch_unwind(AssertUnwindSafe(|| answer(&line)));
-        let outcome = outcome.unwrap_or_else(|panic| Err(panic.downcast_ref::<String>().map_or("a panic", |text| text).into()));
+        let outcome =
+            outcome.unwrap_or_else(|panic| Err(panic.downcast_ref::<String>().map_or("a panic", |text| text).into()));
         println!("{}", outcome.unwrap_or_else(|error| json!({"error": error.to_string()})));
     }
     Ok(())

@@ -53,7 +53,11 @@ impl<'a> Fields<'a> {
 
     fn slices(self) -> Result<Vec<Slice>> {
         let bound = |value: &Value| value.as_i64().map(|bound| bound as isize);
-        let range = |parts: &Value| Slice::Range { start: bound(&parts[0]), stop: bound(&parts[1]), step: bound(&parts[2]).unwrap_or(1) };
+        let range = |parts: &Value| Slice::Range {
+            start: bound(&parts[0]),
+            stop: bound(&parts[1]),
+            step: bound(&parts[2]).unwrap_or(1),
+        };
         Ok(self.list("slices")?.iter().map(range).collect())
     }
 
@@ -88,18 +92,28 @@ pub fn parse(step: Fields<'_>, device: &Device) -> Result<Operation> {
         ("where", "") => operation!(=> |v| v(0).clone().typed::<bool>()?.select(v(1), v(2))),
         ("transform", name) => operation!(op = step.op(name)? => |v| v(0).transform(op)),
         ("pairwise", name) => operation!(op = step.op(name)? => |v| v(0).pairwise(op, v(1))),
-        ("scalar", name) => operation!(op = step.op(name)?, value = step.literal("value")? => |v| v(0).scalar(op, value)),
-        ("broadcast", name) => operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).broadcast(op, v(1), axes.clone())),
+        ("scalar", name) => {
+            operation!(op = step.op(name)?, value = step.literal("value")? => |v| v(0).scalar(op, value))
+        }
+        ("broadcast", name) => {
+            operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).broadcast(op, v(1), axes.clone()))
+        }
         ("reduce", name) => operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).reduce(op, axes.clone())),
-        ("reduce3", name) => operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).reduce3(op, v(1), axes.clone())),
-        ("index_reduce", name) => operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).index_reduce(op, axes.clone())),
+        ("reduce3", name) => {
+            operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).reduce3(op, v(1), axes.clone()))
+        }
+        ("index_reduce", name) => {
+            operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).index_reduce(op, axes.clone()))
+        }
         ("all_pairs", name) => operation!(op = step.op(name)? => |v| v(0).all_pairs(op, v(1))),
         ("update", "") => operation!(op = PairwiseOp::from_name(step.text("with")?)?, slices = step.slices()? => |v| {
             let mut updated = v(0).clone();
             updated.slice_mut(&slices).in_place().pairwise(op, v(1))?;
             Ok(updated)
         }),
-        ("load", "") => operation!(path = step.text("path")?.to_owned(), device = device.clone() => |_| nd4rs::io::load_dyn(&path, &device)),
+        ("load", "") => {
+            operation!(path = step.text("path")?.to_owned(), device = device.clone() => |_| nd4rs::io::load_dyn(&path, &device))
+        }
         _ => return Err(format!("the runner has no op {full_name:?}").into()),
     })
 }

@@ -1,1 +1,14 @@
-//! x
+//! CUDA code for nd4rs: loop templates, the emitter that puts formulas into them, and the precompiled modules.
+//!
+//! A [`Unit`] is one kernel, list of dtypes and loop shape. Its source is header-free CUDA C++ with one entry point.
+
+pub mod archive;
+mod emit;
+pub mod nvrtc;
+#[cfg(feature = "precompiled")]
+mod precompiled;
+mod unit;
+
+#[cfg(feature = "precompiled")]
+pub use precompiled::precompiled;
+pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, Unit};

@@ -116,6 +116,14 @@ pub struct PairLaunch {
     pub reduction: ReduceLaunch,
 }
 
+impl PairLaunch {
+    /// The output, x and y, and the axes of x's rows, y's rows and their terms.
+    pub fn parts(&self) -> ([&Operand; 3], [&Axis; 3]) {
+        let ReduceLaunch { operands, kept, reduced, .. } = &self.reduction;
+        ([&operands[0], &operands[1], &operands[2]], [&kept[0], &kept[1], &reduced[0]])
+    }
+}
+
 /// A launch that may still be running, and may turn out to have raised faults.
 pub trait PendingFaults: Send + Sync {
     /// The faults, if the launch is over.

@@ -127,7 +127,9 @@ impl Storage {
         if !self.is_doubtful() {
             return Ok(());
         }
-        self.unresolved().into_iter().try_for_each(|(op, launch)| launch.wait()?.into_result().map_err(|e| e.during(op)))
+        self.unresolved()
+            .into_iter()
+            .try_for_each(|(op, launch)| launch.wait()?.into_result().map_err(|e| e.during(op)))
     }
 }
 

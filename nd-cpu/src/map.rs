@@ -93,7 +93,8 @@ impl<'a> Tiling<'a> {
         // An output that is also read is in the cache anyway.
         let in_place = launch.operands[1..].iter().any(|operand| operand.address == launch.operands[0].address);
         let joined = columns.len < SHORT_ROW;
-        let streams = streams && !in_place && columns.strides[0] == 1 && (!joined || rows.strides[0] == columns.len as isize);
+        let streams =
+            streams && !in_place && columns.strides[0] == 1 && (!joined || rows.strides[0] == columns.len as isize);
         Self { launch, isa, outer, rows, columns, tile, grid, joined, streams }
     }
 
@@ -136,7 +137,9 @@ impl<'a> Tiling<'a> {
                 let offset = bases[at] + row as isize * row_stride + column as isize * column_stride;
                 let patch = Patch::new(&launch.operands[at], offset, (rows, row_stride), (columns, column_stride));
                 match launch.operands[at].constant {
-                    Some(value) => Patch { start: (&raw const constants[at]).cast_mut().cast(), dtype: value.dtype(), ..patch },
+                    Some(value) => {
+                        Patch { start: (&raw const constants[at]).cast_mut().cast(), dtype: value.dtype(), ..patch }
+                    }
                     None => patch,
                 }
             };
@@ -154,19 +157,30 @@ impl<'a> Tiling<'a> {
                         (patch.rows, pitches[at]) = (1, 0);
                     }
                     // A broadcast operand often stays the same from tile to tile.
-                    let covers = |held: Patch| held.start == patch.start && held.rows >= patch.rows && held.columns >= patch.columns;
+                    let covers = |held: Patch| {
+                        held.start == patch.start && held.rows >= patch.rows && held.columns >= patch.columns
+                    };
                     if at >= outputs && !stage.holds.is_some_and(covers) {
                         patch.load(isa, stage.tile, pitch);
                         stage.holds = Some(patch);
                     }
                 }
                 let size = launch.operands[0].dtype.compute().size() as isize;
-                if launch.kernel.copies() && pitches[1] > 0 && launch.operands[0].address != launch.operands[1].address {
-                    patch(0).store(isa, pointers[1], if self.joined { pitch } else { (pitches[1] / size) as usize }, streaming.as_ref());
+                if launch.kernel.copies() && pitches[1] > 0 && launch.operands[0].address != launch.operands[1].address
+                {
+                    patch(0).store(
+                        isa,
+                        pointers[1],
+                        if self.joined { pitch } else { (pitches[1] / size) as usize },
+                        streaming.as_ref(),
+                    );
                 } else {
                     for _ in 0..if self.joined { 1 } else { rows } {
                         faults |= launch.kernel.run(isa, if self.joined { rows * columns } else { columns }, &pointers);
-                        pointers.iter_mut().zip(&pitches).for_each(|(pointer, &pitch)| *pointer = pointer.wrapping_offset(pitch));
+                        pointers
+                            .iter_mut()
+                            .zip(&pitches)
+                            .for_each(|(pointer, &pitch)| *pointer = pointer.wrapping_offset(pitch));
                     }
                     for (at, stage) in stages[..outputs].iter().enumerate() {
                         if let Some(stage) = stage {
@@ -191,6 +205,7 @@ impl<'a> Tiling<'a> {
 
 /// A word whose first bytes in memory are the operand's constant.
 fn constant_bytes(operand: &nd_core::backend::Operand) -> u64 {
-    let spare_bits = |value: nd_core::Literal| if cfg!(target_endian = "big") { 64 - 8 * value.dtype().size() } else { 0 };
+    let spare_bits =
+        |value: nd_core::Literal| if cfg!(target_endian = "big") { 64 - 8 * value.dtype().size() } else { 0 };
     operand.constant.map_or(0, |value| value.bits() << spare_bits(value))
 }

@@ -119,7 +119,11 @@ impl Pool {
         let (buffer, mut shelf) = (Buffer { start, bytes: size_class(bytes) }, self.shelf());
         shelf.stats.note_release(buffer.bytes);
         // One that can never stay goes first, so that it does not push the others out.
-        if buffer.bytes > self.limit { shelf.free.push_front(buffer) } else { shelf.free.push_back(buffer) }
+        if buffer.bytes > self.limit {
+            shelf.free.push_front(buffer)
+        } else {
+            shelf.free.push_back(buffer)
+        }
         shelf.shrink(self.limit);
     }
 

@@ -20,9 +20,7 @@ const DEEPEST: usize = 1 << 19;
 /// The launch is valid.
 pub(crate) unsafe fn run(cpu: &Cpu, launch: &PairLaunch) {
     let (isa, reduction) = (cpu.isa, &launch.reduction);
-    let ([output, x, y], [x_rows, y_rows], [terms]) = (&reduction.operands[..], &reduction.kept[..], &reduction.reduced[..]) else {
-        unreachable!("a launch for all pairs has three operands and three axes");
-    };
+    let ([output, x, y], [x_rows, y_rows, terms]) = launch.parts();
     let (depth, size, width) = (terms.len, x.dtype.compute().size(), launch.kernel.panel_width(isa));
     if x_rows.len < 3 || depth > DEEPEST {
         // SAFETY: the launch is valid.
@@ -53,10 +51,12 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &PairLaunch) {
                 }
                 for part in parts(BAND.min(x_rows.len - first_row), PairKernel::ROWS) {
                     let (row, count) = ((first_row + part.start) as isize, part.len());
-                    let mut rows = Patch::new(x, row * x_rows.strides[1], (count, x_rows.strides[1]), (depth, terms.strides[1]));
+                    let mut rows =
+                        Patch::new(x, row * x_rows.strides[1], (count, x_rows.strides[1]), (depth, terms.strides[1]));
                     if !rows.has_plain_rows() {
                         rows.load(isa, staged_rows, depth);
-                        rows = Patch { start: staged_rows, dtype: x.dtype.compute(), row_stride: depth as isize, ..rows };
+                        rows =
+                            Patch { start: staged_rows, dtype: x.dtype.compute(), row_stride: depth as isize, ..rows };
                     }
                     let rows = std::array::from_fn(|at| rows.row(at.min(count - 1)).cast_const());
                     launch.kernel.run(isa, &PairTile { rows, panels, panel_count, depth, results });

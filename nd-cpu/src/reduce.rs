@@ -112,9 +112,15 @@ impl<'a> Plan<'a> {
         let (lanes, state_bytes) = (loops.lanes, launch.kernel.state().bytes());
         let short = lanes.max(8);
         let both_short = [&launch.kept, &launch.reduced].iter().all(|axes| axes[axes.len() - 1].len < short);
-        let ((line, lines), (run, runs)) = (take_axis(&launch.kept, both_short), take_axis(&launch.reduced, both_short));
-        let along = if line.len < short { run.len >= line.len } else { run.spacing() <= line.spacing() && run.len >= 4 * short };
-        let is_plain = |at: usize| line.strides[at] == 1 && launch.operands[at].dtype == launch.operands[at].dtype.compute();
+        let ((line, lines), (run, runs)) =
+            (take_axis(&launch.kept, both_short), take_axis(&launch.reduced, both_short));
+        let along = if line.len < short {
+            run.len >= line.len
+        } else {
+            run.spacing() <= line.spacing() && run.len >= 4 * short
+        };
+        let is_plain =
+            |at: usize| line.strides[at] == 1 && launch.operands[at].dtype == launch.operands[at].dtype.compute();
         let batch = line.len.min(match along {
             true => 64,
             false if (1..launch.operands.len()).all(is_plain) => (STATE_BYTES / state_bytes).min(TILE) & !63,
@@ -122,7 +128,8 @@ impl<'a> Plan<'a> {
         });
         let count = steps(&launch.reduced);
         let block_bytes = lanes * state_bytes;
-        let mut plan = Self { launch, isa, loops, along, line, lines, run, runs, batch, count, part: count, block_bytes };
+        let mut plan =
+            Self { launch, isa, loops, along, line, lines, run, runs, batch, count, part: count, block_bytes };
         if count * batch >= 2 * SMALLEST_PART {
             // Each part costs a merge of the batch's states, which are many in a sweep across.
             let most = if along { count / 512 } else { (count / 64).min(32.max(4096 / batch)) };
@@ -139,7 +146,8 @@ impl<'a> Plan<'a> {
 
     fn buffers(&self) -> Buffers {
         let inputs = self.launch.operands.len() - 1;
-        let state_bytes = self.block_bytes * if self.along { self.batch } else { self.batch.div_ceil(self.loops.lanes) };
+        let state_bytes =
+            self.block_bytes * if self.along { self.batch } else { self.batch.div_ceil(self.loops.lanes) };
         let mut scratch = Scratch::new(inputs + 1, state_bytes + inputs * TILE * 8);
         let tiles = (0..inputs).map(|_| scratch.take(TILE * 8)).collect();
         Buffers { states: scratch.take(state_bytes), tiles, _scratch: scratch }
@@ -148,7 +156,8 @@ impl<'a> Plan<'a> {
     /// Where a batch starts in each operand, and how many results it has.
     fn locate(&self, batch: usize) -> (Each<isize>, usize) {
         let per_line = self.line.len.div_ceil(self.batch);
-        let (first, mut offsets): (_, Each<isize>) = (batch % per_line * self.batch, smallvec![0; self.launch.operands.len()]);
+        let (first, mut offsets): (_, Each<isize>) =
+            (batch % per_line * self.batch, smallvec![0; self.launch.operands.len()]);
         locate(&self.lines, batch / per_line, &mut offsets);
         locate(std::slice::from_ref(&self.line), first, &mut offsets);
         (offsets, self.batch.min(self.line.len - first))
@@ -166,7 +175,9 @@ impl<'a> Plan<'a> {
             locate(std::slice::from_ref(&self.run), inner, &mut starts);
             let segment = Segment { starts, results, len, fresh: item == items.start };
             // SAFETY: the segment lies inside the operands.
-            unsafe { if self.along { self.sweep_along(buffers, &segment) } else { self.sweep_across(buffers, &segment) } };
+            unsafe {
+                if self.along { self.sweep_along(buffers, &segment) } else { self.sweep_across(buffers, &segment) }
+            };
             item += len;
         }
         if self.along {
@@ -205,7 +216,8 @@ impl<'a> Plan<'a> {
             let (block_step, row_step) = if self.along { (pitch, lanes as isize) } else { (lanes as isize, pitch) };
             inputs.push(Stream { start, block_step, row_step });
         }
-        let (position, fresh) = (segment.starts[0] as i64 + items.start as i64 * stride, segment.fresh && items.start == 0);
+        let (position, fresh) =
+            (segment.starts[0] as i64 + items.start as i64 * stride, segment.fresh && items.start == 0);
         let (inputs, shift) = (&inputs[..], lanes.ilog2());
         let (first_block, sweep) = if self.along {
             let (blocks, rows, tail) = (results.len(), items.len() >> shift, items.len() & (lanes - 1));
@@ -213,7 +225,10 @@ impl<'a> Plan<'a> {
             (results.start, Sweep { inputs, blocks, rows, tail, fresh, position, row_stride, lane_stride: stride })
         } else {
             let (blocks, rows) = ((results.len() + lanes - 1) >> shift, items.len());
-            (results.start >> shift, Sweep { inputs, blocks, rows, tail: 0, fresh, position, row_stride: stride, lane_stride: 0 })
+            (
+                results.start >> shift,
+                Sweep { inputs, blocks, rows, tail: 0, fresh, position, row_stride: stride, lane_stride: 0 },
+            )
         };
         // SAFETY: each vector lies inside an operand, or in a tile and the slack around it.
         unsafe { (self.loops.sweep)(buffers.states.add(first_block * self.block_bytes), &sweep) };
@@ -274,5 +289,7 @@ struct Segment {
 /// `0..len` in ranges of `part`.
 #[inline]
 pub(crate) fn parts(len: usize, part: usize) -> impl Iterator<Item = Range<usize>> {
-    std::iter::successors(Some(0), move |start| Some(start + part)).take_while(move |&start| start < len).map(move |start| start..len.min(start + part))
+    std::iter::successors(Some(0), move |start| Some(start + part))
+        .take_while(move |&start| start < len)
+        .map(move |start| start..len.min(start + part))
 }

@@ -71,7 +71,8 @@ impl Team {
     pub fn new(threads: usize) -> Result<Self> {
         let builder = rayon::ThreadPoolBuilder::new().num_threads(threads - 1).thread_name(|at| format!("nd-cpu-{at}"));
         let pool = (threads > 1).then(|| builder.build()).transpose();
-        let pool = pool.map_err(|error| Error::new(ErrorKind::Device, format!("no threads could be started: {error}")))?;
+        let pool =
+            pool.map_err(|error| Error::new(ErrorKind::Device, format!("no threads could be started: {error}")))?;
         let seats = (0..threads).map(|_| Seat::default()).collect();
         let shared = Shared { state: Alone::default(), job: UnsafeCell::new(None), seats, panic: Mutex::default() };
         Ok(Self { shared: Arc::new(shared), pool })
@@ -105,7 +106,9 @@ impl Team {
             }
         }
         // SAFETY: only the lifetime changes, and this function does not return while a helper can reach the body.
-        let body = unsafe { std::mem::transmute::<&(dyn Fn(Range<usize>) + Sync), &'static (dyn Fn(Range<usize>) + Sync)>(body) };
+        let body = unsafe {
+            std::mem::transmute::<&(dyn Fn(Range<usize>) + Sync), &'static (dyn Fn(Range<usize>) + Sync)>(body)
+        };
         let job = Job { body, items: (first, items), chunk, threads };
         // SAFETY: this thread holds seat 0, and the last job is over.
         unsafe { *shared.job.get() = Some(job) };
@@ -134,7 +137,11 @@ impl Team {
 fn pause(spins: &mut u32) -> bool {
     *spins = spins.wrapping_add(1);
     let yields = spins.is_multiple_of(256);
-    if yields { std::thread::yield_now() } else { std::hint::spin_loop() }
+    if yields {
+        std::thread::yield_now()
+    } else {
+        std::hint::spin_loop()
+    }
     yields
 }
 

@@ -1,1 +1,131 @@
-//! x
+//! The CUDA backend. The driver is loaded at run time, so a program that has this backend starts without a GPU.
+//!
+//! Each device has one stream, and everything happens in that stream's order.
+
+mod args;
+mod driver;
+mod faults;
+mod info;
+mod map;
+mod memory;
+mod modules;
+mod pairs;
+mod reduce;
+mod transfer;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use nd_core::backend::{Address, Backend, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch};
+use nd_core::{Device, Result};
+
+use crate::driver::{Context, lock};
+pub use crate::info::{DeviceInfo, devices};
+
+/// GPU number `ordinal`, opened on first use and kept for the life of the process.
+///
+/// # Errors
+/// If there is no driver or no such GPU, or if either is too old.
+pub fn device(ordinal: usize) -> Result<Device> {
+    static OPEN: Mutex<BTreeMap<usize, Device>> = Mutex::new(BTreeMap::new());
+    let mut open = lock(&OPEN);
+    if let Some(device) = open.get(&ordinal) {
+        return Ok(device.clone());
+    }
+    let device = Device::new(Cuda::open(ordinal)?);
+    open.insert(ordinal, device.clone());
+    Ok(device)
+}
+
+/// The backend behind a CUDA [`Device`].
+pub struct Cuda {
+    info: DeviceInfo,
+    context: Context,
+    allocator: memory::Allocator,
+    modules: modules::Modules,
+    staging: transfer::Staging,
+    flags: faults::Flags,
+    /// Counters for reductions, which are zero between launches.
+    tickets: Address,
+}
+
+impl Cuda {
+    fn open(ordinal: usize) -> Result<Self> {
+        let info = DeviceInfo::usable(ordinal)?;
+        let context = Context::open(ordinal)?;
+        let allocator = memory::Allocator::new(info.memory);
+        let tickets = allocator.allocate(context, reduce::TICKET_BYTES)?;
+        let (modules, staging, flags) = Default::default();
+        let cuda = Self { info, context, allocator, modules, staging, flags, tickets };
+        // SAFETY: the allocation is new and has that size.
+        unsafe { cuda.upload(tickets, &vec![0; reduce::TICKET_BYTES])? };
+        Ok(cuda)
+    }
+
+    /// Small blocks spread a small launch over more multiprocessors.
+    fn block_size(&self, threads: usize) -> usize {
+        if threads < self.info.multiprocessors * nd_kernels::BLOCK { 64 } else { nd_kernels::BLOCK }
+    }
+
+    /// What the GPU is.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+}
+
+// SAFETY: the templates write exactly their outputs, and the one stream keeps all calls in order.
+unsafe impl Backend for Cuda {
+    fn name(&self) -> String {
+        format!("cuda:{}", self.info.ordinal)
+    }
+
+    fn description(&self) -> String {
+        format!("{} ({})", self.name(), self.info.name)
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Address> {
+        self.allocator.allocate(self.context, bytes)
+    }
+
+    unsafe fn release(&self, address: Address, bytes: usize) {
+        // SAFETY: as the caller promises.
+        unsafe { self.allocator.release(self.context, address, bytes) }
+    }
+
+    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.staging.upload(self.context, to, from) }
+    }
+
+    unsafe fn download(&self, to: *mut u8, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { self.staging.download(self.context, std::slice::from_raw_parts_mut(to.cast(), bytes), from) }
+    }
+
+    unsafe fn map(&self, launch: &MapLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        unsafe { map::run(self, launch) }
+    }
+
+    unsafe fn reduce(&self, launch: &ReduceLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { reduce::run(self, launch) }
+    }
+
+    unsafe fn all_pairs(&self, launch: &PairLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { pairs::run(self, launch) }
+    }
+
+    fn synchronize(&self) -> Result<()> {
+        self.context.synchronize()
+    }
+
+    fn memory(&self) -> MemoryStats {
+        self.allocator.stats()
+    }
+
+    fn trim(&self) -> Result<()> {
+        self.allocator.trim(self.context)
+    }
+}

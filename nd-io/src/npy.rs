@@ -14,7 +14,9 @@ const CHUNK: usize = 256 << 10;
 
 fn read_exactly(reader: &mut dyn Read, bytes: &mut [u8]) -> Result<()> {
     reader.read_exact(bytes).map_err(|error| match error.kind() {
-        io::ErrorKind::UnexpectedEof => Error::new(ErrorKind::Format, "the file ends too early: it is cut off or not a .npy file"),
+        io::ErrorKind::UnexpectedEof => {
+            Error::new(ErrorKind::Format, "the file ends too early: it is cut off or not a .npy file")
+        }
         _ => error.into(),
     })
 }
@@ -26,7 +28,9 @@ fn read_header(reader: &mut dyn Read) -> Result<(Header, usize)> {
     let length_bytes = match start.strip_prefix(MAGIC) {
         Some([1, _]) => 2,
         Some([2 | 3, _]) => 4,
-        Some([major, minor]) => bail!(Format, "version {major}.{minor} of the .npy format is not supported: 1 to 3 are"),
+        Some([major, minor]) => {
+            bail!(Format, "version {major}.{minor} of the .npy format is not supported: 1 to 3 are")
+        }
         _ => bail!(Format, "this is not a .npy file: it does not start with NumPy's signature"),
     };
     let mut length = [0; 4];
@@ -48,7 +52,10 @@ pub(crate) fn read(reader: &mut dyn Read, stream_bytes: Option<u64>, device: &De
     };
     let present = stream_bytes.map(|all| all.saturating_sub(header_bytes as u64));
     if let Some(present) = present.filter(|&present| present < promised as u64) {
-        bail!(Format, "the file is cut off: the shape {shape:?} of {dtype} needs {promised} bytes, but {present} are there");
+        bail!(
+            Format,
+            "the file is cut off: the shape {shape:?} of {dtype} needs {promised} bytes, but {present} are there"
+        );
     }
     with_dtype!(dtype, T => {
         let elements = read_elements::<T>(reader, promised / dtype.size(), big_endian)?;
@@ -85,7 +92,8 @@ pub(crate) fn write(writer: &mut dyn Write, array: &DynView<'_>) -> Result<()> {
     }
     let fortran = !array.is_contiguous(Order::C) && array.is_contiguous(Order::Fortran);
     let order = if fortran { Order::Fortran } else { Order::C };
-    let text = Header { dtype, big_endian: cfg!(target_endian = "big"), order, shape: array.shape().to_vec() }.to_string();
+    let text =
+        Header { dtype, big_endian: cfg!(target_endian = "big"), order, shape: array.shape().to_vec() }.to_string();
     // The elements start at a multiple of 64 bytes.
     let prefix = MAGIC.len() + 4;
     let length = (prefix + text.len() + 1).next_multiple_of(64) - prefix;

@@ -76,12 +76,22 @@ impl<'a> Rest<'a> {
 
 impl Header {
     pub fn parse(text: &str) -> Result<Self> {
-        let damaged = || Error::new(ErrorKind::Format, format!("the header is damaged: {:.100}", text.trim().escape_debug().to_string()));
+        let damaged = || {
+            Error::new(
+                ErrorKind::Format,
+                format!("the header is damaged: {:.100}", text.trim().escape_debug().to_string()),
+            )
+        };
         let (descr, order, shape) = Rest(text).dictionary().ok_or_else(damaged)?;
-        let Some(descr) = descr else { bail!(Format, "the file holds records: save each field as an array of its own") };
+        let Some(descr) = descr else {
+            bail!(Format, "the file holds records: save each field as an array of its own")
+        };
         let code = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
         let Some(dtype) = DType::ALL.into_iter().find(|&dtype| type_code(dtype).as_deref() == Some(code)) else {
-            bail!(Format, "the dtype {descr:?} is not supported: only bools, integers and real floats of up to 64 bits are");
+            bail!(
+                Format,
+                "the dtype {descr:?} is not supported: only bools, integers and real floats of up to 64 bits are"
+            );
         };
         let big_endian = descr.starts_with('>') || (cfg!(target_endian = "big") && !descr.starts_with('<'));
         Ok(Self { dtype, big_endian, order, shape })
@@ -91,7 +101,13 @@ impl Header {
 /// The text as NumPy writes it.
 impl fmt::Display for Header {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let byte_order = if self.dtype.size() == 1 { '|' } else if self.big_endian { '>' } else { '<' };
+        let byte_order = if self.dtype.size() == 1 {
+            '|'
+        } else if self.big_endian {
+            '>'
+        } else {
+            '<'
+        };
         let code = type_code(self.dtype).ok_or(fmt::Error)?;
         let fortran = if self.order == Order::Fortran { "True" } else { "False" };
         let shape = self.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");

@@ -82,7 +82,8 @@ impl<T: Kind> View<'_, T> {
         if self.device() == device {
             return self.to_array();
         }
-        let order = if self.is_contiguous(Order::C) || !self.is_contiguous(Order::Fortran) { Order::C } else { Order::Fortran };
+        let order =
+            if self.is_contiguous(Order::C) || !self.is_contiguous(Order::Fortran) { Order::C } else { Order::Fortran };
         let in_c_order = if order == Order::C { self.raw.clone() } else { self.raw.with(self.raw.layout.transpose()) };
         let storage = with_dtype!(self.dtype(), U => match View::<U>::wrap(in_c_order).to_host()? {
             Cow::Borrowed(elements) => Storage::upload(device, elements),

@@ -92,7 +92,11 @@ impl<T: Element> NDArray<T> {
     }
 
     /// An array of what `element` gives for each index. It is called on the host, in C order.
-    pub fn from_fn(shape: impl AsRef<[usize]>, device: &Device, mut element: impl FnMut(&[usize]) -> T) -> Result<Self> {
+    pub fn from_fn(
+        shape: impl AsRef<[usize]>,
+        device: &Device,
+        mut element: impl FnMut(&[usize]) -> T,
+    ) -> Result<Self> {
         let shape = shape.as_ref();
         let len = checked_len(shape)?;
         let (mut elements, mut index): (_, Shape) = (reserve(len)?, smallvec::smallvec![0; shape.len()]);
@@ -144,7 +148,8 @@ impl<'a, T: Element> View<'a, T> {
     /// A view of a slice in C order. On the CPU it borrows the slice, and on a GPU it holds a copy.
     pub fn from_slice(elements: &'a [T], shape: impl AsRef<[usize]>, device: &Device) -> Result<Self> {
         let layout = layout_of(elements.len(), shape.as_ref(), Order::C)?;
-        let storage = if device.is_host() { Storage::of_user(device, elements) } else { Storage::upload(device, elements)? };
+        let storage =
+            if device.is_host() { Storage::of_user(device, elements) } else { Storage::upload(device, elements)? };
         Ok(Self::wrap(Raw::new(storage, layout, T::DTYPE)))
     }
 }
@@ -169,7 +174,10 @@ impl<T: Number> NDArray<T> {
     /// If `step` is zero, or an argument is not finite.
     pub fn arange(start: T, stop: T, step: T, device: &Device) -> Result<Self> {
         if step == T::default() || ![start, stop, step].iter().all(|x| x.cast::<f64>().is_finite()) {
-            bail!(Argument, "arange: from {start} to {stop} by {step} has no end: use finite numbers and a step that is not 0");
+            bail!(
+                Argument,
+                "arange: from {start} to {stop} by {step} has no end: use finite numbers and a step that is not 0"
+            );
         }
         let raw = if T::DTYPE.is_float() {
             let [start, stop, step] = [start, stop, step].map(T::cast::<f64>);

@@ -55,7 +55,8 @@ fn float_texts(values: &[f64], dtype: DType, precision: usize) -> Vec<String> {
     let sizes = || values.iter().map(|x| x.abs()).filter(|x| x.is_finite() && *x != 0.0);
     let (least, most) = (sizes().fold(f64::INFINITY, f64::min), sizes().fold(0.0, f64::max));
     let scientific = most >= 1e8 || least < 1e-4 || most / least > 1e3;
-    let print = |x: f64, decimals: usize| if scientific { format!("{x:.decimals$e}") } else { format!("{x:.decimals$}") };
+    let print =
+        |x: f64, decimals: usize| if scientific { format!("{x:.decimals$e}") } else { format!("{x:.decimals$}") };
     let stored = |x: f64| crate::Literal::from(x).cast(dtype);
     let decimals_of = |x: f64| {
         let rounded = print(x, precision).parse().map(stored);

@@ -100,7 +100,8 @@ impl<T: Kind> ViewMut<'_, T> {
 
     /// The two parts before and from `index` along `axis`, which can be written at the same time.
     pub fn split_at(self, axis: impl Index, index: usize) -> Result<(Self, Self)> {
-        let (before, after) = self.raw.layout.split(axis.to_isize(), index).map_err(|error| error.during("split_at"))?;
+        let (before, after) =
+            self.raw.layout.split(axis.to_isize(), index).map_err(|error| error.during("split_at"))?;
         Ok((Self::wrap(self.raw.with(before)), Self::wrap(self.raw.with(after))))
     }
 

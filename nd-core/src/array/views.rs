@@ -51,7 +51,9 @@ macro_rules! shared_views {
         /// ND4J's tensor along dimension: the sub-array that spans `axes`, in their order in the array, at the
         /// C-order position `index` among the other axes. Along axis 1 of a matrix it is row `index`.
         pub fn tensor_along_dimension($this: $Receiver, index: usize, axes: impl Into<Axes>) -> Result<Self> {
-            $this.with_layout("tensor_along_dimension", |layout| layout.tensor(index, axes.into().resolve(&layout.shape)?))
+            $this.with_layout("tensor_along_dimension", |layout| {
+                layout.tensor(index, axes.into().resolve(&layout.shape)?)
+            })
         }
     };
 }

@@ -95,11 +95,19 @@ impl Row {
     }
 
     /// Runs an elementwise op. `target` has the result's dtype.
-    pub(crate) fn map(&self, operands: &[Input<'_>], parameters: &Parameters, target: Option<&Raw>) -> Result<Option<Raw>> {
+    pub(crate) fn map(
+        &self,
+        operands: &[Input<'_>],
+        parameters: &Parameters,
+        target: Option<&Raw>,
+    ) -> Result<Option<Raw>> {
         self.with_map(operands, parameters, |map, dtype| match target {
             Some(target) => {
                 // An operand that the kernel does not read must fit too.
-                operands.iter().filter_map(Input::array).try_for_each(|x| x.layout.check_broadcasts_to(target.shape()))?;
+                operands
+                    .iter()
+                    .filter_map(Input::array)
+                    .try_for_each(|x| x.layout.check_broadcasts_to(target.shape()))?;
                 map.write(target).map(|()| None)
             }
             None => {

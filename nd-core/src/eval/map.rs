@@ -130,7 +130,8 @@ impl Map<'_> {
         let outcome = unsafe { lead.device().backend.map(&launch)? };
         let sources = || self.inputs.iter().filter_map(Input::array);
         for output in outputs {
-            if output.storage().is_doubtful() && output.fills_storage() && !sources().any(|s| s.shares_storage(output)) {
+            if output.storage().is_doubtful() && output.fills_storage() && !sources().any(|s| s.shares_storage(output))
+            {
                 output.storage().forget_faults();
             }
             sources().try_for_each(|source| output.storage().inherit(source.storage()))?;

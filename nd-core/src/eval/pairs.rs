@@ -5,7 +5,7 @@ use smallvec::smallvec;
 use super::reduce::{Reduce, produce};
 use super::{Input, Raw};
 use crate::backend::{Axis, PairLaunch, ReduceLaunch};
-use crate::ops::{Reduce as _, ReduceOp, Reduce3Op, Pairwise, PairwiseOp, Row};
+use crate::ops::{Pairwise, PairwiseOp, Reduce as _, Reduce3Op, ReduceOp, Row};
 use crate::{DynArray, Result, View, bail, keepdims};
 
 /// Below this many terms in all, scaling the rows first costs more than it saves.

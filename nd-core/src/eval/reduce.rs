@@ -33,7 +33,9 @@ pub(super) fn produce(
         bail!(Shape, "the result has the shape {shape:?}, but the array to write it into has {:?}", target.shape());
     }
     let output = match target {
-        Some(target) if !target.storage().is_doubtful() && !inputs.iter().any(|x| x.shares_storage(target)) => target.lend(),
+        Some(target) if !target.storage().is_doubtful() && !inputs.iter().any(|x| x.shares_storage(target)) => {
+            target.lend()
+        }
         _ => Raw::uninit(device, Layout::dense(shape, Order::C)?, dtype)?,
     };
     if output.layout.len() > 0 {

@@ -4,11 +4,11 @@ use std::any::TypeId;
 use std::cell::RefCell;
 
 use super::{Block, Expr, Function, Instr, Program, Var};
+use crate::Fault;
 use crate::formula::Formula;
 use crate::lanes::{
     Binary, Bundle, Compare, Compute, Executor, Mask, Numeric, Real, Scope, Sink, Source, Unary, Value, Values,
 };
-use crate::Fault;
 
 /// Records formulas as [`Program`]s. Its values exist only while a kernel is being traced.
 #[derive(Clone, Copy, Debug)]

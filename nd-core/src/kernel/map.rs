@@ -4,11 +4,11 @@ use std::fmt;
 use std::mem::MaybeUninit;
 
 use super::memory::{Columns, load, local, store};
+use crate::Faults;
 use crate::formula::Formula;
 use crate::ir::{Program, trace};
 use crate::lanes::{DTypes, Isa, OneLane, Scope, Target, Types, Values, Vector, per_isa};
 use crate::ops::Module;
-use crate::Faults;
 
 /// The most lanes that a loop takes at once.
 const MOST_LANES: usize = 64;
@@ -108,7 +108,9 @@ impl MapKernel {
     pub unsafe fn run(&self, isa: Isa, len: usize, operands: &[*mut u8]) -> Faults {
         let chosen = self.loops[isa as usize];
         // SAFETY: as the caller promises.
-        unsafe { if len >= chosen.lanes { (chosen.run)(len, operands) } else { self.run_padded(chosen, len, operands) } }
+        unsafe {
+            if len >= chosen.lanes { (chosen.run)(len, operands) } else { self.run_padded(chosen, len, operands) }
+        }
     }
 
     /// Fills the spare lanes with copies of the elements, so that they fault or loop only as those do.

@@ -134,7 +134,12 @@ unsafe fn sweep<P: PairSum, X: Target, E: Vector>(tile: PairTile) {
 
 /// Replaces the unreliable results of one row and one panel.
 #[inline(never)]
-unsafe fn redo<P: PairSum, X: Target, E: Vector>(row: *const P::Item, panel: *const P::Item, depth: usize, results: *mut P::Item) {
+unsafe fn redo<P: PairSum, X: Target, E: Vector>(
+    row: *const P::Item,
+    panel: *const P::Item,
+    depth: usize,
+    results: *mut P::Item,
+) {
     type Exact<P> = <<P as PairSum>::Exact as Reduction>::Fold;
     // SAFETY: the pointers are those of `sweep`.
     X::enter(inlined!(move || unsafe {

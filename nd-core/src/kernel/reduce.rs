@@ -96,7 +96,9 @@ impl ReduceKernel {
             state: <R::Fold as Fold>::State::DTYPES,
             output: R::Output::DTYPE,
             of_nothing: |parameter| {
-                R::finish::<OneLane>(R::Fold::identity::<OneLane>(), Value::splat(0.0), Value::splat(parameter)).get().into()
+                R::finish::<OneLane>(R::Fold::identity::<OneLane>(), Value::splat(0.0), Value::splat(parameter))
+                    .get()
+                    .into()
             },
             trace: programs::<R, R::Fold>,
             loops: per_isa!(X => FoldLoops {

@@ -6,8 +6,8 @@ mod slice;
 
 use smallvec::{SmallVec, smallvec};
 
-pub(crate) use axes::{AxisSet, resolve_axis};
 pub use axes::{Axes, Index, Indices, keepdims};
+pub(crate) use axes::{AxisSet, resolve_axis};
 pub use slice::{Ellipsis, NewAxis, Slice, SliceRange};
 
 use crate::{Result, bail};
@@ -176,7 +176,8 @@ impl Layout {
     /// Drops these axes, or with `..` all that have length 1.
     pub fn squeeze(&self, axes: &Axes) -> Result<Self> {
         let set = axes.resolve(&self.shape)?;
-        if let Some(axis) = (0..self.shape.len()).find(|&at| !axes.is_all() && set.contains(at) && self.shape[at] != 1) {
+        if let Some(axis) = (0..self.shape.len()).find(|&at| !axes.is_all() && set.contains(at) && self.shape[at] != 1)
+        {
             bail!(Axis, "axis {axis} of the shape {:?} does not have length 1", self.shape);
         }
         let kept = self.axes().enumerate().filter(|&(axis, (len, _))| len != 1 || !set.contains(axis));

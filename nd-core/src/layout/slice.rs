@@ -59,7 +59,8 @@ impl Slice {
         let ((start, mut stop, inclusive), step) = (range.bounds(), step.to_isize());
         if inclusive {
             // One further, unless that would wrap around to the other end.
-            stop = stop.and_then(|last| Some(last.saturating_add(step.signum())).filter(|&next| (next < 0) == (last < 0)));
+            stop =
+                stop.and_then(|last| Some(last.saturating_add(step.signum())).filter(|&next| (next < 0) == (last < 0)));
         }
         Self::Range { start, stop, step }
     }

@@ -30,7 +30,10 @@ pub fn builtins() -> Vec<Builtin> {
             all.extend(match row.kernels {
                 Kernels::Map(kernel, _) => kernel(dtype).map(|kernel| map(kernel, result, &[dtype])),
                 Kernels::Reduce { kernel, .. } => kernel(dtype).map(|kernel| {
-                    Builtin::Reduce(kernel, std::iter::once(result).chain(kernel.inputs().iter().map(|_| dtype)).collect())
+                    Builtin::Reduce(
+                        kernel,
+                        std::iter::once(result).chain(kernel.inputs().iter().map(|_| dtype)).collect(),
+                    )
                 }),
             });
         }

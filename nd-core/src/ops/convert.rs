@@ -56,8 +56,13 @@ const fn canonical(from: DType, to: DType) -> (DType, DType) {
 
 pub(crate) fn cast(from: DType, to: DType) -> &'static MapKernel {
     fn between<T: Compute, U: Compute>() -> Option<&'static MapKernel> {
-        if const { canonical(T::DTYPE, U::DTYPE).0 as u8 == T::DTYPE as u8 && canonical(T::DTYPE, U::DTYPE).1 as u8 == U::DTYPE as u8 } {
-            Some(const { &MapKernel::new::<Cast<T, U>>(Some(Module::Transform)).copying(T::DTYPE as u8 == U::DTYPE as u8) })
+        if const {
+            canonical(T::DTYPE, U::DTYPE).0 as u8 == T::DTYPE as u8
+                && canonical(T::DTYPE, U::DTYPE).1 as u8 == U::DTYPE as u8
+        } {
+            Some(
+                const { &MapKernel::new::<Cast<T, U>>(Some(Module::Transform)).copying(T::DTYPE as u8 == U::DTYPE as u8) },
+            )
         } else {
             None
         }

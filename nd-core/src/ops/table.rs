@@ -63,7 +63,9 @@ impl Row {
 
 /// What a formula may do with the compute types of each class of elements.
 pub(super) mod computable {
-    pub use crate::lanes::{Compute as Element, Numeric as Integer, Numeric as Number, Numeric as Signed, Real as Float};
+    pub use crate::lanes::{
+        Compute as Element, Numeric as Integer, Numeric as Number, Numeric as Signed, Real as Float,
+    };
 
     pub trait Bitwise: Element + crate::Bitwise {}
 

@@ -31,7 +31,8 @@ pub(super) unsafe fn gather<T: Transposable>(isa: Isa, patch: Patch, tile: *mut 
         }
         isa.enter(inlined!(move || {
             let copy = inlined!(|row: usize, column: usize, row_stride: isize, column_stride: isize, pitch: usize| {
-                *tile.add(row * pitch + column) = *from.offset(row as isize * row_stride + column as isize * column_stride);
+                *tile.add(row * pitch + column) =
+                    *from.offset(row as isize * row_stride + column as isize * column_stride);
             });
             let by_rows = inlined!(|columns: usize, row_stride: isize, column_stride: isize, pitch: usize| {
                 for row in 0..rows {
@@ -77,7 +78,13 @@ pub(super) unsafe fn gather<T: Transposable>(isa: Isa, patch: Patch, tile: *mut 
 
 /// # Safety
 /// As [`Patch::store`], for elements of the size of `T`.
-pub(super) unsafe fn scatter<T: Copy>(isa: Isa, patch: Patch, tile: *const T, pitch: usize, streaming: Option<&Streaming>) {
+pub(super) unsafe fn scatter<T: Copy>(
+    isa: Isa,
+    patch: Patch,
+    tile: *const T,
+    pitch: usize,
+    streaming: Option<&Streaming>,
+) {
     let Patch { rows, columns, column_stride, .. } = patch;
     for row in 0..rows {
         // SAFETY: these are a row of the tile and the same row of the patch.

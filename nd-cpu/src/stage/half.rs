@@ -41,14 +41,16 @@ pub(super) unsafe fn load(isa: Isa, patch: Patch, tile: *mut f32, pitch: usize) 
     // SAFETY: each run is one of the patch or of the batch just gathered, and has its place in the tile.
     unsafe {
         if patch.column_stride == 1 && patch.columns >= 16 {
-            return (0..patch.rows).for_each(|row| widen(isa, patch.dtype, patch.row(row).cast(), tile.add(row * pitch), patch.columns));
+            return (0..patch.rows)
+                .for_each(|row| widen(isa, patch.dtype, patch.row(row).cast(), tile.add(row * pitch), patch.columns));
         }
         let mut batch = Batch(MaybeUninit::uninit());
         let batch = batch.0.as_mut_ptr().cast::<u16>();
         in_batches(patch, pitch, |part, place| {
             gather(isa, part, batch, part.columns);
             let (count, len) = runs(part, pitch);
-            (0..count).for_each(|run| widen(isa, patch.dtype, batch.add(run * len), tile.add(place + run * pitch), len));
+            (0..count)
+                .for_each(|run| widen(isa, patch.dtype, batch.add(run * len), tile.add(place + run * pitch), len));
         });
     }
 }
@@ -59,13 +61,15 @@ pub(super) unsafe fn store(isa: Isa, patch: Patch, tile: *const f32, pitch: usiz
     // SAFETY: each run is one of the tile, and has its place in the patch or in the batch about to be scattered.
     unsafe {
         if patch.column_stride == 1 && patch.columns >= 16 && streaming.is_none() {
-            return (0..patch.rows).for_each(|row| narrow(isa, patch.dtype, tile.add(row * pitch), patch.row(row).cast(), patch.columns));
+            return (0..patch.rows)
+                .for_each(|row| narrow(isa, patch.dtype, tile.add(row * pitch), patch.row(row).cast(), patch.columns));
         }
         let mut batch = Batch(MaybeUninit::uninit());
         let batch = batch.0.as_mut_ptr().cast::<u16>();
         in_batches(patch, pitch, |part, place| {
             let (count, len) = runs(part, pitch);
-            (0..count).for_each(|run| narrow(isa, patch.dtype, tile.add(place + run * pitch), batch.add(run * len), len));
+            (0..count)
+                .for_each(|run| narrow(isa, patch.dtype, tile.add(place + run * pitch), batch.add(run * len), len));
             scatter(isa, part, batch, part.columns, streaming);
         });
     }
@@ -80,7 +84,8 @@ unsafe fn widen(isa: Isa, dtype: DType, from: *const u16, to: *mut f32, len: usi
             })),
             #[cfg(target_arch = "x86_64")]
             (_, Isa::Avx2 | Isa::Avx512) if len >= 8 => f16c::widen(from, to, len),
-            _ => std::slice::from_raw_parts(from.cast::<f16>(), len).convert_to_f32_slice(std::slice::from_raw_parts_mut(to, len)),
+            _ => std::slice::from_raw_parts(from.cast::<f16>(), len)
+                .convert_to_f32_slice(std::slice::from_raw_parts_mut(to, len)),
         }
     }
 }
@@ -97,7 +102,9 @@ unsafe fn narrow(isa: Isa, dtype: DType, from: *const f32, to: *mut u16, len: us
     // SAFETY: both runs have `len` elements.
     unsafe {
         match (dtype, isa) {
-            (DType::BF16, _) => isa.enter(inlined!(move || (0..len).for_each(|at| *to.add(at) = to_bf16(*from.add(at))))),
+            (DType::BF16, _) => {
+                isa.enter(inlined!(move || (0..len).for_each(|at| *to.add(at) = to_bf16(*from.add(at)))))
+            }
             #[cfg(target_arch = "x86_64")]
             (_, Isa::Avx2 | Isa::Avx512) if len >= 8 => f16c::narrow(from, to, len),
             _ => (0..len).for_each(|at| *to.add(at) = f16::from_f32(*from.add(at)).to_bits()),
@@ -113,7 +120,8 @@ mod f16c {
     #[target_feature(enable = "avx2,f16c")]
     pub unsafe fn widen(from: *const u16, to: *mut f32, len: usize) {
         // SAFETY: 8 elements from `at` lie inside both runs.
-        let convert = |at: usize| unsafe { _mm256_storeu_ps(to.add(at), _mm256_cvtph_ps(_mm_loadu_si128(from.add(at).cast()))) };
+        let convert =
+            |at: usize| unsafe { _mm256_storeu_ps(to.add(at), _mm256_cvtph_ps(_mm_loadu_si128(from.add(at).cast()))) };
         for vector in 0..len / 8 {
             convert(8 * vector);
         }
@@ -124,7 +132,10 @@ mod f16c {
     pub unsafe fn narrow(from: *const f32, to: *mut u16, len: usize) {
         // SAFETY: 8 elements from `at` lie inside both runs.
         let convert = |at: usize| unsafe {
-            _mm_storeu_si128(to.add(at).cast(), _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(from.add(at))));
+            _mm_storeu_si128(
+                to.add(at).cast(),
+                _mm256_cvtps_ph::<_MM_FROUND_TO_NEAREST_INT>(_mm256_loadu_ps(from.add(at))),
+            );
         };
         for vector in 0..len / 8 {
             convert(8 * vector);

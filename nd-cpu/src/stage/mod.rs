@@ -42,7 +42,14 @@ impl Patch {
     #[inline]
     pub fn new(operand: &Operand, offset: isize, rows: (usize, isize), columns: (usize, isize)) -> Self {
         let start = crate::pointer(operand.address).wrapping_offset(offset * operand.dtype.size() as isize);
-        Self { start, dtype: operand.dtype, rows: rows.0, columns: columns.0, row_stride: rows.1, column_stride: columns.1 }
+        Self {
+            start,
+            dtype: operand.dtype,
+            rows: rows.0,
+            columns: columns.0,
+            row_stride: rows.1,
+            column_stride: columns.1,
+        }
     }
 
     #[inline]
@@ -58,7 +65,13 @@ impl Patch {
 
     #[inline]
     pub fn transposed(self) -> Self {
-        Self { rows: self.columns, columns: self.rows, row_stride: self.column_stride, column_stride: self.row_stride, ..self }
+        Self {
+            rows: self.columns,
+            columns: self.rows,
+            row_stride: self.column_stride,
+            column_stride: self.row_stride,
+            ..self
+        }
     }
 
     #[inline]

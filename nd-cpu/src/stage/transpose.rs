@@ -22,20 +22,37 @@ rows!(u8 u8x16, u16 u16x8, u32 u32x4, u64 u64x2,);
 ///
 /// # Safety
 /// Those are valid, and there are at least `T::SIDE` rows and columns.
-pub(super) unsafe fn transpose<T: Transposable>(from: *const T, stride: isize, tile: *mut T, pitch: usize, rows: usize, columns: usize) {
+pub(super) unsafe fn transpose<T: Transposable>(
+    from: *const T,
+    stride: isize,
+    tile: *mut T,
+    pitch: usize,
+    rows: usize,
+    columns: usize,
+) {
     // SAFETY: as the caller promises.
     dispatch!(Level::baseline(), simd => unsafe { squares(simd, from, stride, tile, pitch, rows, columns) });
 }
 
 #[inline(always)]
-unsafe fn squares<S: Simd, T: Transposable>(_: S, from: *const T, stride: isize, tile: *mut T, pitch: usize, rows: usize, columns: usize) {
+unsafe fn squares<S: Simd, T: Transposable>(
+    _: S,
+    from: *const T,
+    stride: isize,
+    tile: *mut T,
+    pitch: usize,
+    rows: usize,
+    columns: usize,
+) {
     let side = T::SIDE;
     // The last square in each direction moves back to end with the data.
     for column in (0..columns).step_by(side).map(|column| column.min(columns - side)) {
         for row in (0..rows).step_by(side).map(|row| row.min(rows - side)) {
             // SAFETY: the square lies inside the rectangle.
             unsafe {
-                let read = |at: usize| from.offset((column + at) as isize * stride).add(row).cast::<T::Row<S>>().read_unaligned();
+                let read = |at: usize| {
+                    from.offset((column + at) as isize * stride).add(row).cast::<T::Row<S>>().read_unaligned()
+                };
                 let mut square = [read(0); 16];
                 (1..side).for_each(|at| square[at] = read(at));
                 // Each perfect shuffle of the rows moves one bit of the row number into the column number.
@@ -46,7 +63,9 @@ unsafe fn squares<S: Simd, T: Transposable>(_: S, from: *const T, stride: isize,
                         square[2 * at + 1] = old[at].zip_high(old[at + side / 2]);
                     }
                 }
-                (0..side).for_each(|at| tile.add((row + at) * pitch + column).cast::<T::Row<S>>().write_unaligned(square[at]));
+                (0..side).for_each(|at| {
+                    tile.add((row + at) * pitch + column).cast::<T::Row<S>>().write_unaligned(square[at])
+                });
             }
         }
     }

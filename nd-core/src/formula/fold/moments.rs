@@ -79,7 +79,10 @@ impl<T: Folded> Fold for Moments<T> {
 }
 
 #[inline(always)]
-fn variance<E: Executor, T: Folded>((count, _, sum, squares): Values<E, State<T>>, ddof: Value<E, f64>) -> Value<E, f64> {
+fn variance<E: Executor, T: Folded>(
+    (count, _, sum, squares): Values<E, State<T>>,
+    ddof: Value<E, f64>,
+) -> Value<E, f64> {
     let spread = (-sum).mul_add(sum / count, rounded::<E, T>(squares)).at_least(0.0);
     // With finite data, NaN can only be the difference of two overflows.
     let spread = (spread.is_nan() & sum.is_finite()).select(Value::splat(f64::INFINITY), spread);

@@ -28,7 +28,11 @@ fn rescued<E: Executor, T: Real, const N: usize>(
 
 /// A sum of products, after the scales of its two factors have changed by these ratios.
 #[inline(always)]
-fn rescaled<E: Executor, T: Folded>(sum: Values<E, Total<T>>, x: Value<E, f64>, y: Value<E, f64>) -> Values<E, Total<T>> {
+fn rescaled<E: Executor, T: Folded>(
+    sum: Values<E, Total<T>>,
+    x: Value<E, f64>,
+    y: Value<E, f64>,
+) -> Values<E, Total<T>> {
     (sum.0 * x * y, T::pack(T::unpack::<E>(sum.1, 0.0) * x * y))
 }
 

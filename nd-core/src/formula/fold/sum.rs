@@ -30,7 +30,10 @@ macro_rules! terms {
 }
 
 #[inline(always)]
-fn sum_of<E: Executor, W: Real, A: Copy, const N: usize>(items: [A; N], term: impl Fn(A) -> Value<E, W>) -> Value<E, W> {
+fn sum_of<E: Executor, W: Real, A: Copy, const N: usize>(
+    items: [A; N],
+    term: impl Fn(A) -> Value<E, W>,
+) -> Value<E, W> {
     tree(each(items, term), inlined!(|a, b| a + b))
 }
 

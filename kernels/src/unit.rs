@@ -1,0 +1,212 @@
+//! What is compiled at a time, and its source.
+
+use std::collections::BTreeMap;
+
+use nd_core::DType;
+use nd_core::kernel::{FoldPrograms, MapKernel, PairKernel, ReduceKernel};
+use nd_core::ops::{Builtin, Module, builtins};
+
+use crate::emit::{Emitter, FAULTS};
+
+/// The name of every unit's one kernel.
+pub const ENTRY_POINT: &std::ffi::CStr = c"run";
+/// The most threads in a block.
+pub const BLOCK: usize = 256;
+/// How many loops of a nest travel in a kernel's parameters.
+pub const NEAR_DIGITS: usize = 5;
+
+/// A kernel in one of the loop templates. Two are equal if they are the same kernel object in the same template.
+#[derive(Clone, Copy, Debug)]
+pub enum Loop {
+    /// `map_dense.cuh`
+    Dense(&'static MapKernel),
+    /// `map_strided.cuh`
+    Strided(&'static MapKernel),
+    /// `reduce.cuh`, for contiguous runs of items that are aligned alike.
+    Packed(&'static ReduceKernel),
+    /// `reduce.cuh`, for any strides.
+    Spread(&'static ReduceKernel),
+    /// `reduce_short.cuh`
+    Short(&'static ReduceKernel),
+    /// `pairs.cuh`, with 64 rows of x in a block.
+    FewPairs(&'static PairKernel),
+    /// `pairs.cuh`, with 128 rows of x in a block, unless they are f64.
+    ManyPairs(&'static PairKernel),
+}
+
+impl Loop {
+    /// The shape's name, and the kernel's name and address.
+    #[inline]
+    fn identity(&self) -> (&'static str, &'static str, usize) {
+        fn address<K>(kernel: &K) -> usize {
+            std::ptr::from_ref(kernel).addr()
+        }
+        match *self {
+            Self::Dense(kernel) => ("dense", kernel.name(), address(kernel)),
+            Self::Strided(kernel) => ("strided", kernel.name(), address(kernel)),
+            Self::Packed(kernel) => ("packed", kernel.name(), address(kernel)),
+            Self::Spread(kernel) => ("spread", kernel.name(), address(kernel)),
+            Self::Short(kernel) => ("short", kernel.name(), address(kernel)),
+            Self::FewPairs(kernel) => ("few_pairs", kernel.name(), address(kernel)),
+            Self::ManyPairs(kernel) => ("many_pairs", kernel.name(), address(kernel)),
+        }
+    }
+}
+
+impl PartialEq for Loop {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        std::mem::discriminant(self) == std::mem::discriminant(other) && self.identity().2 == other.identity().2
+    }
+}
+
+impl Eq for Loop {}
+
+impl std::hash::Hash for Loop {
+    #[inline]
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.identity().2.hash(state);
+    }
+}
+
+/// A loop, and the dtypes of its operands in memory: the outputs, then the inputs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Unit {
+    shape: Loop,
+    dtypes: smallvec::SmallVec<[DType; 8]>,
+}
+
+impl Unit {
+    /// The unit for a launch with operands of these dtypes.
+    #[inline]
+    pub fn new(shape: Loop, dtypes: impl IntoIterator<Item = DType>) -> Self {
+        Self { shape, dtypes: dtypes.into_iter().collect() }
+    }
+
+    /// Every unit that a built-in op may launch, by name.
+    pub fn all_builtin() -> BTreeMap<String, Unit> {
+        let units = builtins().into_iter().flat_map(|builtin| {
+            let (shapes, dtypes) = match builtin {
+                Builtin::Map(kernel, dtypes) => (vec![Loop::Dense(kernel), Loop::Strided(kernel)], dtypes),
+                Builtin::Reduce(kernel, dtypes) => {
+                    (vec![Loop::Packed(kernel), Loop::Spread(kernel), Loop::Short(kernel)], dtypes)
+                }
+                Builtin::Pairs(kernel, dtype) => {
+                    (vec![Loop::FewPairs(kernel), Loop::ManyPairs(kernel)], vec![dtype; 3])
+                }
+            };
+            shapes.into_iter().map(move |shape| Self::new(shape, dtypes.iter().copied()))
+        });
+        units.map(|unit| (unit.name(), unit)).collect()
+    }
+
+    /// A name such as `add.dense.f32.f32.f32`, which is unique among the built-in units.
+    pub fn name(&self) -> String {
+        let (shape, kernel, _) = self.shape.identity();
+        self.dtypes.iter().fold(format!("{kernel}.{shape}"), |name, dtype| format!("{name}.{dtype}"))
+    }
+
+    /// The module that has it precompiled, if it is built in.
+    pub fn module(&self) -> Option<Module> {
+        match self.shape {
+            Loop::Dense(kernel) | Loop::Strided(kernel) => kernel.module(),
+            Loop::Packed(kernel) | Loop::Spread(kernel) | Loop::Short(kernel) => Some(kernel.module()),
+            Loop::FewPairs(_) | Loop::ManyPairs(_) => Some(Module::Reduce3),
+        }
+    }
+
+    #[inline]
+    fn widest(&self) -> usize {
+        self.dtypes.iter().map(|dtype| dtype.size()).max().unwrap_or(1)
+    }
+
+    /// The elements in a pack of the dense loop: 16 bytes of the widest operand.
+    #[inline]
+    pub fn width(&self) -> usize {
+        16 >> self.widest().ilog2()
+    }
+
+    /// How many packs, elements, groups, results or rows a thread works on at once. It is enough to keep memory
+    /// busy, and little enough to keep the unit small.
+    #[inline]
+    pub fn unroll(&self) -> usize {
+        let item_bytes = || self.dtypes[1..].iter().map(|dtype| dtype.size()).sum::<usize>();
+        match self.shape {
+            Loop::Dense(kernel) => 1 + usize::from(kernel.is_light() || self.width() <= 4),
+            Loop::Strided(kernel) => 4 << usize::from(kernel.is_light() || self.widest() < 8),
+            Loop::Packed(_) | Loop::Spread(_) | Loop::Short(_) => 16 >> item_bytes().max(4).ilog2().min(4),
+            Loop::FewPairs(_) => 4,
+            Loop::ManyPairs(_) => 4 << usize::from(self.widest() < 8),
+        }
+    }
+
+    /// The CUDA C++ source. No text from the kernel, not even its name, is part of it.
+    pub fn source(&self) -> String {
+        let mut code = Emitter::default();
+        let (outputs, template) = match self.shape {
+            Loop::Dense(kernel) => (self.map(&mut code, kernel), include_str!("../templates/map_dense.cuh")),
+            Loop::Strided(kernel) => (self.map(&mut code, kernel), include_str!("../templates/map_strided.cuh")),
+            Loop::Packed(kernel) | Loop::Spread(kernel) => {
+                (self.fold(&mut code, &kernel.trace()), include_str!("../templates/reduce.cuh"))
+            }
+            Loop::Short(kernel) => {
+                (self.fold(&mut code, &kernel.trace()), include_str!("../templates/reduce_short.cuh"))
+            }
+            Loop::FewPairs(kernel) | Loop::ManyPairs(kernel) => {
+                (self.pairs(&mut code, kernel), include_str!("../templates/pairs.cuh"))
+            }
+        };
+        for (at, dtype) in self.dtypes.iter().enumerate() {
+            code.line(&format!("typedef {dtype}_t Operand{at};"));
+        }
+        // `X(field, operand number, dtype in memory, dtype of a constant)`
+        for (list, operands) in [("OUTPUT", 0..outputs), ("INPUT", outputs..self.dtypes.len())] {
+            let entry = |(field, at): (usize, usize)| {
+                format!(" X(v{field}, {at}, Operand{at}, {}_t)", self.dtypes[at].compute())
+            };
+            code.line(&format!("#define EACH_{list}(X){}", operands.enumerate().map(entry).collect::<String>()));
+        }
+        let constants = [
+            ("BLOCK", BLOCK),
+            ("NEAR_DIGITS", NEAR_DIGITS),
+            ("OPERANDS", self.dtypes.len()),
+            ("WIDTH", self.width()),
+            ("UNROLL", self.unroll()),
+            ("PACKED", matches!(self.shape, Loop::Packed(_)).into()),
+        ];
+        let constants: String = constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
+        [&constants, include_str!("../templates/prelude.cuh"), &code.finish(), template].concat()
+    }
+
+    /// Emits a map's functor, and returns how many outputs it has.
+    fn map(&self, code: &mut Emitter, kernel: &MapKernel) -> usize {
+        code.raises = kernel.can_fault();
+        code.structure("In", kernel.inputs().iter());
+        code.structure("Out", kernel.outputs().iter());
+        code.program("formula", &kernel.trace(), &["In", FAULTS], "Out");
+        kernel.outputs().count()
+    }
+
+    /// Emits a reduction's functor, and returns how many outputs it has.
+    fn fold(&self, code: &mut Emitter, fold: &FoldPrograms) -> usize {
+        code.structure("Out", self.dtypes[..1].iter().map(|dtype| dtype.compute()));
+        code.structure("In", self.dtypes[1..].iter().map(|dtype| dtype.compute()));
+        code.structure("State", fold.identity.main.body.results.iter().map(|var| var.dtype));
+        code.program("identity", &fold.identity, &[], "State");
+        code.program("step", &fold.step, &["State", "In", "i64"], "void");
+        code.program("step4", &fold.step4, &["State", "In", "In", "In", "In", "i64", "i64"], "void");
+        code.program("merge", &fold.merge, &["State", "State"], "void");
+        code.program("finish", &fold.finish, &["State", "f64", "f64"], "Out");
+        1
+    }
+
+    /// Emits the functor for all pairs, and returns how many outputs it has.
+    fn pairs(&self, code: &mut Emitter, kernel: &PairKernel) -> usize {
+        let (programs, item) = (kernel.trace(), self.dtypes[0].compute());
+        let outputs = self.fold(code, &programs.exact);
+        code.structure("Checked", [item, DType::Bool].into_iter());
+        code.program("add", &programs.add, &[item.name(); 3], "Out");
+        code.program("conclude", &programs.finish, &[item.name()], "Checked");
+        outputs
+    }
+}

@@ -1,0 +1,21 @@
+//! The tests of the public interface, in one binary.
+
+#![cfg(feature = "cpu")]
+
+mod accuracy;
+mod arrays;
+mod devices;
+mod equivalence;
+mod faults;
+mod files;
+mod formulas;
+mod in_place;
+mod layouts;
+mod opcodes;
+mod reference;
+mod semantics;
+mod support;
+mod views;
+
+#[cfg(feature = "cuda")]
+mod cuda;

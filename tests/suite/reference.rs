@@ -1,0 +1,208 @@
+//! A backend as a third party would write it: the public trait, plain loops, and an interpreter of the IR.
+//!
+//! Its memory is not the host's, every access is checked, and it reports faults late, as a GPU does.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+
+use nd4rs::backend::{Address, Backend, MapLaunch, Operand, Outcome, PendingFaults, ReduceLaunch, locate, steps};
+use nd4rs::ir::{Block, Expr, Function, Instr, Program, Var};
+use nd4rs::lanes::{Compute, Real};
+use nd4rs::{DType, Device, Element, Faults, Literal, Result, with_dtype};
+
+pub fn device() -> Device {
+    Device::new(Reference::default())
+}
+
+#[derive(Default)]
+struct Reference(Mutex<Memory>);
+
+#[derive(Default)]
+struct Memory {
+    buffers: BTreeMap<Address, Vec<u8>>,
+    allocations: u64,
+}
+
+impl Memory {
+    fn bytes(&mut self, address: Address, len: usize) -> &mut [u8] {
+        let (start, buffer) = self.buffers.range_mut(..=address).next_back().unwrap();
+        &mut buffer[(address - start) as usize..][..len]
+    }
+
+    fn element(&mut self, operand: &Operand, offset: isize) -> &mut [u8] {
+        let size = operand.dtype.size();
+        self.bytes(operand.address.wrapping_add_signed(offset as i64 * size as i64), size)
+    }
+
+    fn read(&mut self, operands: &[Operand], offsets: &[isize]) -> Vec<Literal> {
+        let mut read = |operand: &Operand, offset| {
+            let bits = self.element(operand, offset).iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            Literal::from_bits(operand.dtype, bits).cast(operand.dtype.compute())
+        };
+        operands
+            .iter()
+            .zip(offsets)
+            .map(|(operand, &offset)| operand.constant.unwrap_or_else(|| read(operand, offset)))
+            .collect()
+    }
+
+    fn write(&mut self, operand: &Operand, offset: isize, value: Literal) {
+        let bytes = value.cast(operand.dtype).bits().to_le_bytes();
+        self.element(operand, offset).copy_from_slice(&bytes[..operand.dtype.size()]);
+    }
+}
+
+struct Late(Faults);
+
+impl PendingFaults for Late {
+    fn poll(&self) -> Option<Faults> {
+        None
+    }
+
+    fn wait(&self) -> Result<Faults> {
+        Ok(self.0)
+    }
+}
+
+// SAFETY: it writes every element of each output, and touches no memory but its own vectors and a download's target.
+unsafe impl Backend for Reference {
+    fn name(&self) -> String {
+        "reference".into()
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Address> {
+        let mut memory = self.0.lock().unwrap();
+        memory.allocations += 1;
+        let address = memory.allocations << 32;
+        memory.buffers.insert(address, vec![0xa5; bytes]);
+        Ok(address)
+    }
+
+    unsafe fn release(&self, address: Address, bytes: usize) {
+        assert_eq!(self.0.lock().unwrap().buffers.remove(&address).unwrap().len(), bytes);
+    }
+
+    unsafe fn upload(&self, to: Address, from: &[u8]) -> Result<()> {
+        self.0.lock().unwrap().bytes(to, from.len()).copy_from_slice(from);
+        Ok(())
+    }
+
+    unsafe fn download(&self, to: *mut u8, from: Address, bytes: usize) -> Result<()> {
+        // SAFETY: the caller provides the room.
+        unsafe { to.copy_from_nonoverlapping(self.0.lock().unwrap().bytes(from, bytes).as_ptr(), bytes) };
+        Ok(())
+    }
+
+    unsafe fn map(&self, launch: &MapLaunch) -> Result<Outcome> {
+        let (mut memory, program, mut faults) = (self.0.lock().unwrap(), launch.kernel.trace(), Faults::NONE);
+        let outputs = launch.kernel.outputs().count();
+        for step in 0..steps(&launch.axes) {
+            let mut offsets = vec![0; launch.operands.len()];
+            locate(&launch.axes, step, &mut offsets);
+            let inputs = memory.read(&launch.operands[outputs..], &offsets[outputs..]);
+            for (at, value) in call(&program, &program.main, &inputs, &mut faults).into_iter().enumerate() {
+                memory.write(&launch.operands[at], offsets[at], value);
+            }
+        }
+        Ok(if launch.kernel.can_fault() {
+            Outcome::Pending(Arc::new(Late(faults)))
+        } else {
+            Outcome::Known(Faults::NONE)
+        })
+    }
+
+    unsafe fn reduce(&self, launch: &ReduceLaunch) -> Result<()> {
+        let (mut memory, fold, count) = (self.0.lock().unwrap(), launch.kernel.trace(), steps(&launch.reduced));
+        let run = |program: &Program, inputs: &[&[Literal]]| {
+            call(program, &program.main, &inputs.concat(), &mut Faults::default())
+        };
+        for result in 0..steps(&launch.kept) {
+            let mut start = vec![0; launch.operands.len()];
+            locate(&launch.kept, result, &mut start);
+            let (place, mut state) = (std::mem::take(&mut start[0]), run(&fold.identity, &[]));
+            for item in 0..count {
+                let mut offsets = start.clone();
+                locate(&launch.reduced, item, &mut offsets);
+                let inputs = memory.read(&launch.operands[1..], &offsets[1..]);
+                state = run(&fold.step, &[&state, &inputs, &[(offsets[0] as i64).into()]]);
+            }
+            let value = run(&fold.finish, &[&state, &[(count as f64).into(), launch.parameter.into()]])[0];
+            memory.write(&launch.operands[0], place, value);
+        }
+        Ok(())
+    }
+}
+
+fn call(program: &Program, function: &Function, inputs: &[Literal], faults: &mut Faults) -> Vec<Literal> {
+    let mut frame = Frame { program, values: vec![false.into(); function.variables as usize], faults };
+    frame.set(&function.inputs, inputs);
+    frame.run(&function.body)
+}
+
+struct Frame<'a> {
+    program: &'a Program,
+    values: Vec<Literal>,
+    faults: &'a mut Faults,
+}
+
+impl Frame<'_> {
+    fn get<T: Element>(&self, var: &Var) -> T {
+        self.values[var.id as usize].get()
+    }
+
+    fn all(&self, vars: &[Var]) -> Vec<Literal> {
+        vars.iter().map(|var| self.values[var.id as usize]).collect()
+    }
+
+    fn set(&mut self, vars: &[Var], values: &[Literal]) {
+        assert_eq!(vars.len(), values.len());
+        for (var, &value) in vars.iter().zip(values) {
+            assert_eq!(var.dtype, value.dtype());
+            self.values[var.id as usize] = value;
+        }
+    }
+
+    fn run(&mut self, block: &Block) -> Vec<Literal> {
+        for instr in &block.instrs {
+            match instr {
+                Instr::Let(var, expr) => self.set(&[*var], &[self.evaluate(var.dtype, expr)]),
+                Instr::When { results, condition, skipped, body } => {
+                    let values = if self.get(condition) { self.run(body) } else { self.all(skipped) };
+                    self.set(results, &values);
+                }
+                Instr::Repeat { state, initial, running, body } => {
+                    self.set(state, &self.all(initial));
+                    while self.run(running)[0].get() {
+                        let next = self.run(body);
+                        self.set(state, &next);
+                    }
+                }
+                Instr::Call { results, subroutine, arguments } => {
+                    let values =
+                        call(self.program, &self.program.subroutines[*subroutine], &self.all(arguments), self.faults);
+                    self.set(results, &values);
+                }
+                Instr::Raise(condition, fault) if self.get(condition) => *self.faults |= (*fault).into(),
+                Instr::Raise(..) => {}
+            }
+        }
+        self.all(&block.results)
+    }
+
+    fn evaluate(&self, dtype: DType, expr: &Expr) -> Literal {
+        type Of<T> = <T as Element>::Compute;
+        let value = |var: &Var| self.values[var.id as usize];
+        match expr {
+            Expr::Constant(constant) => *constant,
+            Expr::Unary(op, a) => with_dtype!(dtype, T => Of::<T>::unary(*op, self.get(a)).into()),
+            Expr::Binary(op, a, b) => with_dtype!(dtype, T => Of::<T>::binary(*op, self.get(a), self.get(b)).into()),
+            Expr::Compare(op, a, b) => with_dtype!(a.dtype, T => op.holds::<T>(self.get(a), self.get(b)).into()),
+            Expr::Fma(a, b, c) if dtype == DType::F32 => f32::fma(self.get(a), self.get(b), self.get(c)).into(),
+            Expr::Fma(a, b, c) => f64::fma(self.get(a), self.get(b), self.get(c)).into(),
+            Expr::Select(mask, a, b) => value(if self.get(mask) { a } else { b }),
+            Expr::Cast(a) => value(a).cast(dtype),
+            Expr::Bitcast(a) => Literal::from_bits(dtype, value(a).bits()),
+            Expr::Lookup(table, index) => table[(self.get::<u32>(index) as usize).min(table.len() - 1)],
+        }
+    }
+}

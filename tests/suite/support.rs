@@ -1,0 +1,171 @@
+//! Devices, data and comparisons that the tests share.
+
+use std::io::Write;
+use std::sync::LazyLock;
+
+use fastrand::Rng;
+use nd4rs::cpu::{CpuOptions, Isa};
+use nd4rs::prelude::*;
+use nd4rs::{Element, Error, ErrorKind, Kind, Literal, Nested, Slice, with_dtype};
+
+pub fn cpu() -> Device {
+    nd4rs::device("cpu").unwrap()
+}
+
+/// A device with three threads for each instruction set that the machine has.
+pub fn cpus() -> &'static [Device] {
+    static CPUS: LazyLock<Vec<Device>> = LazyLock::new(|| {
+        Isa::available().map(|isa| CpuOptions { isa, threads: 3, ..Default::default() }.open().unwrap()).collect()
+    });
+    &CPUS
+}
+
+/// The GPU. Without one the test is skipped aloud, or fails if `ND_REQUIRE_CUDA=1`.
+pub fn gpu() -> Option<Device> {
+    let error = match nd4rs::device("cuda") {
+        Ok(device) => return Some(device),
+        Err(error) => error,
+    };
+    assert!(std::env::var("ND_REQUIRE_CUDA").as_deref() != Ok("1"), "ND_REQUIRE_CUDA is set, but {error}");
+    // Straight to the stream, since the harness hides what a passing test prints.
+    writeln!(std::io::stderr(), "SKIPPED {}: {error}", std::thread::current().name().unwrap_or("a GPU test")).unwrap();
+    None
+}
+
+/// Makes the tests `name::cpu`, over every instruction set, and `name::cuda` of each function of a device.
+macro_rules! on_each_backend {
+    ($(fn $name:ident($device:ident) $body:block)*) => {$(
+        fn $name($device: &Device) $body
+
+        mod $name {
+            #[test]
+            fn cpu() {
+                crate::support::cpus().iter().for_each(super::$name);
+            }
+
+            #[test]
+            fn cuda() {
+                crate::support::gpu().iter().for_each(super::$name);
+            }
+        }
+    )*};
+}
+pub(crate) use on_each_backend;
+
+pub fn array<T: Element>(lists: impl Nested<Elem = T>, device: &Device) -> NDArray<T> {
+    NDArray::from_nested(&lists, device).unwrap()
+}
+
+/// 0, 1, 2 and so on in C order.
+pub fn counting(shape: &[usize], device: &Device) -> NDArray<i32> {
+    NDArray::from_vec((0..shape.iter().product::<usize>() as i32).collect(), shape, device).unwrap()
+}
+
+#[track_caller]
+pub fn assert_fails<T>(result: Result<T, Error>, kind: ErrorKind, words: &str) {
+    let Err(error) = result else { panic!("there is no error about {words:?}") };
+    assert!(error.kind() == kind && error.to_string().contains(words), "{:?}: {error}", error.kind());
+    assert!(!error.to_string().contains('\n'), "{error}");
+}
+
+pub fn literals<T: Kind>(array: &View<'_, T>) -> Vec<Literal> {
+    with_dtype!(array.dtype(), U => array.clone().typed::<U>().unwrap().iter().unwrap().map(Literal::from).collect())
+}
+
+/// Equal shapes and bits, with any NaN counting as any other. A `tolerance` above zero is relative to 1 + |x|.
+#[track_caller]
+pub fn assert_same<T: Kind>(got: &View<'_, T>, expected: &View<'_, T>, tolerance: f64, label: &str) {
+    assert_eq!((got.shape(), got.dtype()), (expected.shape(), expected.dtype()), "{label} on {}", got.device());
+    for (at, (a, b)) in literals(got).into_iter().zip(literals(expected)).enumerate() {
+        let (x, y) = (a.get::<f64>(), b.get::<f64>());
+        let is_near =
+            tolerance > 0.0 && a.dtype().is_float() && y.is_finite() && (x - y).abs() <= tolerance * (1.0 + y.abs());
+        assert!(
+            a == b || (x.is_nan() && y.is_nan()) || is_near,
+            "{label} on {}: {a:?} at {at}, not {b:?}",
+            got.device()
+        );
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Data {
+    /// Any bits, and the values where ops change their ways.
+    Wild,
+    /// The same without zeros.
+    Nonzero,
+    /// Near 1.
+    Tame,
+    /// A few values, some not finite.
+    Tied,
+}
+
+pub fn random(rng: &mut Rng, dtype: DType, shape: &[usize], data: Data) -> DynArray {
+    let edges = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -2.5, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
+    let mut draw = || match (data, rng.u8(..4)) {
+        (Data::Tame, _) => Literal::from(0.5 + rng.f64() * if dtype.is_float() { 1.0 } else { 4.0 }),
+        (Data::Tied, 0) if rng.u8(..20) == 0 => edges[rng.usize(..edges.len())].into(),
+        (Data::Tied, _) => rng.i32(-2..3).into(),
+        (_, 0) => edges[rng.usize(..edges.len())].into(),
+        (_, 1) => Literal::from_bits(dtype, rng.u64(..)),
+        (_, 2) => (rng.f64() * 2.0 - 1.0).into(),
+        _ => (rng.f64() * 240.0 - 120.0).into(),
+    };
+    with_dtype!(dtype, T => {
+        let element = |_: &[usize]| Some(draw().get::<T>()).filter(|&x| data != Data::Nonzero || x != T::default());
+        let mut element = element;
+        NDArray::<T>::from_fn(shape, &cpu(), |at| element(at).unwrap_or(1.cast())).unwrap().erase()
+    })
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Layout {
+    Dense,
+    Offset,
+    Transposed,
+    Stepped,
+    Reversed,
+    Broadcast,
+}
+
+/// Random data, and how to view it as an array of some shape and layout on any device.
+pub struct Sample {
+    base: DynArray,
+    layout: Layout,
+    shape: Vec<usize>,
+}
+
+impl Layout {
+    pub const ALL: [Layout; 6] =
+        [Self::Dense, Self::Offset, Self::Transposed, Self::Stepped, Self::Reversed, Self::Broadcast];
+
+    pub fn any(rng: &mut Rng) -> Self {
+        Self::ALL[rng.usize(..Self::ALL.len())]
+    }
+
+    pub fn sample(self, rng: &mut Rng, dtype: DType, shape: &[usize], data: Data) -> Sample {
+        let base: Vec<usize> = match self {
+            Self::Dense | Self::Reversed => shape.to_vec(),
+            Self::Offset => shape.iter().map(|len| len + 1).collect(),
+            Self::Transposed => shape.iter().rev().copied().collect(),
+            Self::Stepped => shape.iter().map(|len| len * 2).collect(),
+            Self::Broadcast => shape.iter().map(|&len| if rng.bool() { len } else { 1 }).collect(),
+        };
+        Sample { base: random(rng, dtype, &base, data), layout: self, shape: shape.to_vec() }
+    }
+}
+
+impl Sample {
+    pub fn on(&self, device: &Device) -> DynArray {
+        let base = self.base.to_device(device).unwrap();
+        let each_axis = |entry: Slice| base.slice(vec![entry; base.rank()]);
+        match self.layout {
+            Layout::Dense => base,
+            Layout::Offset => each_axis(s![1..][0]),
+            Layout::Transposed => base.t(),
+            Layout::Stepped => each_axis(s![..;2][0]),
+            Layout::Reversed => each_axis(s![..;-1][0]),
+            Layout::Broadcast => base.broadcast_to(&self.shape).unwrap(),
+        }
+    }
+}
