@@ -7,6 +7,14 @@ pub use nd_cpu as cpu;
 pub use nd_cuda as cuda;
 pub use nd_io as io;
 
+/// The examples of the manual, as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/arrays.md")]
+#[doc = include_str!("../docs/ops.md")]
+#[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/architecture.md")]
+struct Manual;
+
 /// The array types, the op traits and their opcodes.
 pub mod prelude {
     pub use nd_core::ops::{

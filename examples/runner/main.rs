@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Instant;
 
 use nd4rs::prelude::*;
-use nd4rs::{Element, Literal, with_dtype};
+use nd4rs::{Literal, with_dtype};
 use serde_json::{Value, json};
 
 use crate::steps::{Fields, Operation, Result};
@@ -24,7 +24,7 @@ fn read_input(step: Fields<'_>, device: &Device) -> Result<DynArray> {
     let (dtype, bytes): (DType, _) = (step.text("dtype")?.parse()?, std::fs::read(step.text("file")?)?);
     let word = |bytes: &[u8]| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte));
     with_dtype!(dtype, T => {
-        let elements = bytes.chunks_exact(size_of::<T>()).map(|bytes| Literal::from_bits(T::DTYPE, word(bytes)).get::<T>());
+        let elements = bytes.chunks_exact(size_of::<T>()).map(|bytes| Literal::from_bits(dtype, word(bytes)).get::<T>());
         Ok(NDArray::from_vec(elements.collect(), step.lengths("shape")?, device)?.erase())
     })
 }

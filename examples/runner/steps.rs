@@ -112,7 +112,8 @@ pub fn parse(step: Fields<'_>, device: &Device) -> Result<Operation> {
             Ok(updated)
         }),
         ("load", "") => {
-            operation!(path = step.text("path")?.to_owned(), device = device.clone() => |_| nd4rs::io::load_dyn(&path, &device))
+            let device = device.clone();
+            operation!(path = step.text("path")?.to_owned() => |_| nd4rs::io::load_dyn(&path, &device))
         }
         _ => return Err(format!("the runner has no op {full_name:?}").into()),
     })

@@ -25,10 +25,7 @@ pub fn version() -> Result<(i32, i32)> {
     let mut version = (0, 0);
     // SAFETY: the library is asked only if it loads, and writes two integers.
     if unsafe { !sys::is_culib_present() || sys::nvrtcVersion(&mut version.0, &mut version.1).result().is_err() } {
-        bail!(
-            Backend,
-            "NVRTC was not found: install the CUDA toolkit or PyPI's nvidia-cuda-nvrtc, and put libnvrtc on the library path"
-        );
+        bail!(Backend, "NVRTC was not found: put libnvrtc, from the CUDA toolkit or from PyPI, on the library path");
     }
     Ok(version)
 }

@@ -159,11 +159,9 @@ impl Unit {
         for (at, dtype) in self.dtypes.iter().enumerate() {
             code.line(&format!("typedef {dtype}_t Operand{at};"));
         }
-        // `X(field, operand number, dtype in memory, dtype of a constant)`
+        // `X(field, operand number, dtype)`
         for (list, operands) in [("OUTPUT", 0..outputs), ("INPUT", outputs..self.dtypes.len())] {
-            let entry = |(field, at): (usize, usize)| {
-                format!(" X(v{field}, {at}, Operand{at}, {}_t)", self.dtypes[at].compute())
-            };
+            let entry = |(field, at): (usize, usize)| format!(" X(v{field}, {at}, Operand{at})");
             code.line(&format!("#define EACH_{list}(X){}", operands.enumerate().map(entry).collect::<String>()));
         }
         let constants = [
@@ -206,6 +204,8 @@ impl Unit {
         let outputs = self.fold(code, &programs.exact);
         code.structure("Checked", [item, DType::Bool].into_iter());
         code.program("add", &programs.add, &[item.name(); 3], "Out");
+        code.line(&format!("#define WEIGHTED {}", u8::from(programs.weight.is_some())));
+        programs.weight.iter().for_each(|weight| code.program("weight", weight, &[item.name()], "Out"));
         code.program("conclude", &programs.finish, &[item.name()], "Checked");
         outputs
     }

@@ -23,11 +23,11 @@ KERNEL {
     ROLLED for (count = 0; offset[ROOM] > 0; count++) offset[ROOM] += args.step[ROOM];
   }
 
-#define X(field, at, D, C)                                                          \
+#define X(field, at, D)                                                             \
   D::Bits field[UNROLL];                                                            \
-  const bool is_constant_##field = (u32)args.constants >> at & 1;                   \
   UNROLLED for (int u = 0; u < UNROLL; u++, offset[at] += args.step[at]) {          \
-    if (!is_constant_##field && u < count) field[u] = *global<D::Bits>(offset[at]); \
+    if ((u32)args.constants >> at & 1) field[u] = args.start[at];                   \
+    else if (u < count) field[u] = *global<D::Bits>(offset[at]);                    \
   }
   EACH_INPUT(X)
 #undef X
@@ -35,11 +35,11 @@ KERNEL {
   UNROLLED for (int u = 0; u < UNROLL; u++) {
     if (u >= count) return;
     In in;
-#define X(field, at, D, C) in.field = is_constant_##field ? C::value(args.start[at]) : D::value(field[u]);
+#define X(field, at, D) in.field = D::value(field[u]);
     EACH_INPUT(X)
 #undef X
     const Out out = formula(in, args.faults);
-#define X(field, at, D, C) store<D>(offset[at], out.field), offset[at] += args.step[at];
+#define X(field, at, D) store<D>(offset[at], out.field), offset[at] += args.step[at];
     EACH_OUTPUT(X)
 #undef X
   }

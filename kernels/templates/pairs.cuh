@@ -20,7 +20,8 @@ INLINE int place(int thread, int at) { return at / 4 * 64 + thread * 4 + at % 4;
 template <int N> INLINE void fetch(Item (&items)[N], const Matrix& matrix, i64 first_row, i64 term, i64 depth) {
   const int rows = term < depth ? min(matrix.rows - first_row, (i64)(16 * N)) : 0;
   i64 address = matrix.start + first_row * matrix.row_stride + term * matrix.column_stride;
-  UNROLLED for (int at = 0; at < N; at++, address += 16 * matrix.row_stride) items[at] = 16 * at < rows ? load<Operand0>(address) : 0;
+  UNROLLED for (int at = 0; at < N; at++, address += 16 * matrix.row_stride)
+    items[at] = 16 * at < rows ? load<Operand0>(address) : 0;
 }
 
 static __device__ __noinline__ Item redo(i64 x, i64 x_stride, i64 y, i64 y_stride, i64 depth) {
@@ -30,16 +31,27 @@ static __device__ __noinline__ Item redo(i64 x, i64 x_stride, i64 y, i64 y_strid
   return finish(state, depth, 0).v0;
 }
 
+#if WEIGHTED
+// The weight of a row whose sum with itself is spread over 16 neighbouring threads.
+static __device__ __noinline__ Item weigh(Item own) {
+  UNROLLED for (int gap = 8; gap > 0; gap /= 2) own += __shfl_xor_sync(~0u, own, gap);
+  return weight(own).v0;
+}
+#endif
+
 KERNEL {
   __shared__ alignas(16) Item xs[DEPTH][16 * ROWS + 4], ys[DEPTH][16 * COLUMNS + 4];
   const u32 across = (args.y.rows + 16 * COLUMNS - 1) / (16 * COLUMNS);
   const int tx = threadIdx.x % 16, ty = threadIdx.x / 16;
   const i64 top = (i64)(blockIdx.x / across) * 16 * ROWS + ty, left = (i64)(blockIdx.x % across) * 16 * COLUMNS;
-  Item sums[ROWS][COLUMNS] = {}, next_x[ROWS], next_y[COLUMNS];
+  Item sums[ROWS][COLUMNS] = {}, next_x[ROWS], next_y[COLUMNS], own_x[ROWS] = {}, own_y[COLUMNS] = {};
 
   // Each round fetches the next terms while it adds the last ones.
   ROLLED for (i64 term = 0;; term += DEPTH) {
-    if (term < args.depth) fetch(next_x, args.x, top, term + tx, args.depth), fetch(next_y, args.y, left + ty, term + tx, args.depth);
+    if (term < args.depth) {
+      fetch(next_x, args.x, top, term + tx, args.depth);
+      fetch(next_y, args.y, left + ty, term + tx, args.depth);
+    }
     const int terms = term == 0 ? 0 : min((i64)DEPTH, args.depth + DEPTH - term);
     ROLLED for (int first = 0; first < terms; first += 4) {
       UNROLLED for (int k = 0; k < 4; k++) {
@@ -51,12 +63,32 @@ KERNEL {
     }
     if (term >= args.depth) break;
     __syncthreads();
-    UNROLLED for (int i = 0; i < ROWS; i++) xs[tx][place(ty, i)] = next_x[i];
-    UNROLLED for (int j = 0; j < COLUMNS; j++) ys[tx][place(ty, j)] = next_y[j];
+    UNROLLED for (int i = 0; i < ROWS; i++) {
+      xs[tx][place(ty, i)] = next_x[i];
+      own_x[i] = add(own_x[i], next_x[i], next_x[i]).v0;
+    }
+    UNROLLED for (int j = 0; j < COLUMNS; j++) {
+      ys[tx][place(ty, j)] = next_y[j];
+      own_y[j] = add(own_y[j], next_y[j], next_y[j]).v0;
+    }
     __syncthreads();
   }
 
-  const int rows = min((i64)(16 * ROWS), args.x.rows - top), columns = min((i64)(16 * COLUMNS), args.y.rows - left - tx);
+#if WEIGHTED
+  __shared__ Item y_weights[16 * COLUMNS];
+  UNROLLED for (int j = 0; j < COLUMNS; j++) {
+    const Item y_weight = weigh(own_y[j]);
+    if (tx == 0) y_weights[place(ty, j)] = y_weight;
+  }
+  __syncthreads();
+  UNROLLED for (int i = 0; i < ROWS; i++) {
+    const Item x_weight = weigh(own_x[i]);
+    UNROLLED for (int j = 0; j < COLUMNS; j++) sums[i][j] = sums[i][j] * x_weight * y_weights[place(tx, j)];
+  }
+#endif
+
+  const int rows = min((i64)(16 * ROWS), args.x.rows - top);
+  const int columns = min((i64)(16 * COLUMNS), args.y.rows - left - tx);
   const i64 corner = args.out.start + top * args.out.row_stride + (left + tx) * args.out.column_stride;
   u32 unreliable = 0;
   UNROLLED for (int i = 0; i < ROWS; i++) {
@@ -71,7 +103,8 @@ KERNEL {
   ROLLED for (; unreliable != 0; unreliable &= unreliable - 1) {
     const int bit = __ffs(unreliable) - 1, down = bit / COLUMNS * 16, right = bit % COLUMNS * 16;
     if (right >= columns) continue;
-    const i64 x = args.x.start + (top + down) * args.x.row_stride, y = args.y.start + (left + tx + right) * args.y.row_stride;
+    const i64 x = args.x.start + (top + down) * args.x.row_stride;
+    const i64 y = args.y.start + (left + tx + right) * args.y.row_stride;
     const Item exact = redo(x, args.x.column_stride, y, args.y.column_stride, args.depth);
     store<Operand0>(corner + down * args.out.row_stride + right * args.out.column_stride, exact);
   }

@@ -65,7 +65,9 @@ DTYPE(u64, u64, u64, x, x)
 template <class T> INLINE T* global(u64 address) { return (T*)__cvta_global_to_generic(address); }
 
 template <class D> INLINE typename D::Value load(u64 address) { return D::value(*global<typename D::Bits>(address)); }
-template <class D> INLINE void store(u64 address, typename D::Value x) { *global<typename D::Bits>(address) = D::bits(x); }
+template <class D> INLINE void store(u64 address, typename D::Value x) {
+  *global<typename D::Bits>(address) = D::bits(x);
+}
 
 template <int BYTES> struct WordOf { typedef u32 Type; };
 template <> struct WordOf<2> { typedef u16 Type; };
@@ -79,6 +81,10 @@ template <class D, int N> struct alignas(N * sizeof(typename D::Bits)) Pack {
   __device__ __forceinline__ typename D::Value get(int at) const {
     if constexpr (SIZE == 8) return D::value((u64)word[2 * at + 1] << 32 | word[2 * at]);
     else return D::value((Bits)(word[at * SIZE / 4] >> at * SIZE % 4 * 8));
+  }
+
+  __device__ __forceinline__ void fill(u64 pattern) {
+    UNROLLED for (int at = 0; at < sizeof(word) / sizeof(word[0]); at++) word[at] = pattern >> at % 2 * 32;
   }
 
   // Elements are set in order.

@@ -25,18 +25,24 @@ union Words {
 INLINE void fold_run(const Args& args, State& state, const i64 (&offset)[OPERANDS], u32 lane) {
   const i64 head = PACKED ? min(args.len, (i64)(-(u64)offset[1] / sizeof(Operand1::Bits) % 4)) : 0;
   const i64 groups = (args.len - head) >> 2, apart = PACKED ? 1 : groups;
-  const int gap = args.width;
+  const int gap = args.width, spares = args.len - 4 * groups;
+  // The few items outside the groups are folded last, but asked for first.
+  const i64 first_spare = lane < head ? lane : lane + 4 * groups;
+#define X(field, at, D) \
+  if (lane < spares) asm("prefetch.global.L1 [%0];" ::"l"(offset[at] + first_spare * args.stride[at]));
+  EACH_INPUT(X)
+#undef X
   ROLLED for (i64 group = lane; group < groups; group += UNROLL * gap) {
     const int room = min(groups - group, (i64)(UNROLL * gap));
 #if PACKED
-#define X(field, at, D, C)                                                                                       \
+#define X(field, at, D)                                                                                          \
     Pack<D, 4> field[UNROLL];                                                                                    \
     UNROLLED for (int u = 0; u < UNROLL; u++) {                                                                  \
       if (u * gap < room) field[u] = (global<Pack<D, 4>>(offset[at] + head * sizeof(D::Bits)) + group)[u * gap]; \
     }
 #define ITEM(field, D) field[u].get(i)
 #else
-#define X(field, at, D, C)                                                                                       \
+#define X(field, at, D)                                                                                          \
     D::Bits field[UNROLL][4];                                                                                    \
     UNROLLED for (int u = 0; u < UNROLL; u++) {                                                                  \
       i64 address = offset[at] + (group + u * gap) * args.stride[at];                                            \
@@ -51,17 +57,17 @@ INLINE void fold_run(const Args& args, State& state, const i64 (&offset)[OPERAND
     UNROLLED for (int u = 0; u < UNROLL; u++) {
       if (u * gap >= room) break;
       In in[4];
-#define X(field, at, D, C) UNROLLED for (int i = 0; i < 4; i++) in[i].field = ITEM(field, D);
+#define X(field, at, D) UNROLLED for (int i = 0; i < 4; i++) in[i].field = ITEM(field, D);
       EACH_INPUT(X)
 #undef X
       const i64 first = PACKED ? head + 4 * (group + u * gap) : group + u * gap;
       step4(state, in[0], in[1], in[2], in[3], offset[0] + first * args.stride[0], apart * args.stride[0]);
     }
   }
-  ROLLED for (int spare = lane; spare < (int)(args.len - 4 * groups); spare += gap) {
+  ROLLED for (int spare = lane; spare < spares; spare += gap) {
     const i64 item = spare < head ? spare : spare + 4 * groups;
     In in;
-#define X(field, at, D, C) in.field = load<D>(offset[at] + item * args.stride[at]);
+#define X(field, at, D) in.field = load<D>(offset[at] + item * args.stride[at]);
     EACH_INPUT(X)
 #undef X
     step(state, in, offset[0] + item * args.stride[0]);

@@ -23,7 +23,7 @@ KERNEL {
   int item = 0;
   ROLLED for (; item + 4 <= (int)args.len; item += 4) {
     In in[UNROLL][4];
-#define X(field, at, D, C)                                                                        \
+#define X(field, at, D)                                                                           \
     UNROLLED for (int u = 0; u < UNROLL; u++) {                                                   \
       UNROLLED for (int i = 0; i < 4; i++, offset[u][at] += args.stride[at])                      \
         in[u][i].field = load<D>(offset[u][at]);                                                  \
@@ -35,7 +35,7 @@ KERNEL {
   }
   ROLLED for (; item < (int)args.len; item++) {
     In in[UNROLL];
-#define X(field, at, D, C) \
+#define X(field, at, D) \
     UNROLLED for (int u = 0; u < UNROLL; u++) in[u].field = load<D>(offset[u][at]), offset[u][at] += args.stride[at];
     EACH_INPUT(X)
 #undef X
@@ -43,6 +43,7 @@ KERNEL {
   }
 
   UNROLLED for (int u = 0; u < UNROLL; u++) {
-    if (first + u * blockDim.x < args.kept.size) store<Operand0>(offset[u][0], finish(state[u], args.len, args.parameter).v0);
+    if (first + u * blockDim.x < args.kept.size)
+      store<Operand0>(offset[u][0], finish(state[u], args.len, args.parameter).v0);
   }
 }

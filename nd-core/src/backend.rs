@@ -9,7 +9,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
-use crate::{DType, Faults, Literal, Result};
+use crate::layout::copied;
+pub use crate::layout::zeroed;
+use crate::{DType, Faults, Result};
 
 /// A byte address in a space of the backend's choosing.
 pub type Address = u64;
@@ -21,12 +23,21 @@ pub struct Operand {
     pub dtype: DType,
     /// Where the element at the start of every axis is.
     pub address: Address,
-    /// A value for all elements, already in the kernel's type. There is then no memory, and all strides are zero.
-    pub constant: Option<Literal>,
+    /// The bits of a value for all elements. There is then no memory, and all strides are zero.
+    pub constant: Option<u64>,
+}
+
+impl Operand {
+    /// The constant, repeated to fill a word.
+    #[inline]
+    pub fn repeated_constant(&self) -> Option<u64> {
+        const ONES: [u64; 4] = [0x0101_0101_0101_0101, 0x0001_0001_0001_0001, 0x1_0000_0001, 1];
+        self.constant.map(|bits| bits * ONES[self.dtype.size().ilog2() as usize])
+    }
 }
 
 /// One loop of a launch.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Axis {
     /// How many steps it takes.
     pub len: usize,
@@ -34,11 +45,19 @@ pub struct Axis {
     pub strides: SmallVec<[isize; 4]>,
 }
 
+/// Several times quicker than the derived one.
+impl Clone for Axis {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { len: self.len, strides: copied(&self.strides) }
+    }
+}
+
 impl Axis {
     /// A loop of one step.
     #[inline]
     pub fn single(operands: usize) -> Self {
-        Self { len: 1, strides: smallvec::smallvec![0; operands] }
+        Self { len: 1, strides: zeroed(operands) }
     }
 
     /// How far a step of a reduction moves in its inputs' memory.
@@ -185,7 +204,8 @@ pub fn size_class(bytes: usize) -> usize {
 ///
 /// # Safety
 /// Downloads and launches write all of their outputs and nothing else, and a bool as 0 or 1. If
-/// [`is_host`](Self::is_host), addresses are exposed pointers aligned to 8 bytes, and every call is over when it returns.
+/// [`is_host`](Self::is_host), addresses are exposed pointers, allocations are aligned to 8 bytes, and every call is
+/// over when it returns.
 pub unsafe trait Backend: Any + Send + Sync {
     /// A short name such as `cuda:0`.
     fn name(&self) -> String;

@@ -3,6 +3,7 @@
 //! A kernel brings its own loop over contiguous elements. This crate cuts a launch into tiles, gets each tile
 //! into that form, and shares the tiles among threads.
 
+mod loops;
 mod map;
 mod memory;
 mod pairs;
@@ -18,6 +19,9 @@ use nd_core::{Device, Result, bail};
 
 use crate::memory::Pool;
 use crate::threads::Team;
+
+/// From this many bytes, a launch reads main memory, which is faster for several streams than for one.
+const LARGE: usize = 8 << 20;
 
 /// The settings of a CPU device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,27 +1,79 @@
 //! Elementwise launches.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use nd_core::Faults;
-use nd_core::backend::{Axis, MapLaunch, Nest, locate, steps};
+use nd_core::backend::{Axis, MapLaunch, Nest, locate, steps, zeroed};
+use nd_core::kernel::MapKernel;
 use nd_core::lanes::Isa;
-use smallvec::{SmallVec, smallvec};
 
-use crate::Cpu;
+use crate::loops::{Each, whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::{Patch, Streaming, pays_to_stream};
+use crate::threads::GRAIN;
+use crate::{Cpu, LARGE, pointer};
 
-/// The bytes of the widest operand in a tile, such that a few tiles stay in the first-level cache.
-const TILE_BYTES: usize = 4096;
-/// The bytes in a row and in a column of a transposed tile. Both sides want long runs of memory.
-const TRANSPOSED_BYTES: (usize, usize) = (1024, 256);
+/// The bytes of the widest operand that are staged at a time, such that a few stages stay in the first-level cache.
+const STAGE_BYTES: usize = 4096;
+/// The bytes of the widest operand in a tile.
+const TILE_BYTES: usize = 16 << 10;
+/// The bytes in a row and in a column of a transposed tile: in the cache, and in main memory, which wants long runs.
+const TRANSPOSED_BYTES: [(usize, usize); 2] = [(2048, 64), (4096, 256)];
 /// Shorter rows are joined, so that the kernel runs once for a tile.
 const SHORT_ROW: usize = 96;
-/// What an element of a formula with branches costs, in bytes moved.
+/// What an element of a formula that is not light costs, in bytes moved.
 const HEAVY_WORK: usize = 24;
 
-type Each<T> = SmallVec<[T; 4]>;
+/// # Safety
+/// The launch is valid.
+pub(crate) unsafe fn run(cpu: &Cpu, launch: &MapLaunch) -> Faults {
+    let (len, operands) = (steps(&launch.axes), &launch.operands[..]);
+    let moving = operands.iter().filter(|operand| operand.constant.is_none());
+    let element_bytes: usize = moving.map(|operand| operand.dtype.size()).sum();
+    let (bytes, cost) =
+        (len.saturating_mul(element_bytes), if launch.kernel.is_light() { element_bytes } else { HEAVY_WORK });
+    // SAFETY: the launch is valid.
+    unsafe {
+        let at_once = (len.saturating_mul(cost) < 2 * GRAIN).then(|| run_at_once(cpu.isa, launch)).flatten();
+        at_once.unwrap_or_else(|| Tiling::new(cpu.isa, launch, bytes).share(cpu, cost))
+    }
+}
+
+/// Runs a launch that is one run of the kernel, with at most one constant, and else does nothing.
+#[inline]
+unsafe fn run_at_once(isa: Isa, launch: &MapLaunch) -> Option<Faults> {
+    let [axis] = &launch.axes[..] else { return None };
+    let mut copies = MaybeUninit::<[u64; MapKernel::MOST_LANES]>::uninit();
+    let (mut pointers, mut fixed) = (Each::new(), 0);
+    for (at, operand) in launch.operands.iter().enumerate() {
+        pointers.push(match (operand.repeated_constant(), operand.dtype.size()) {
+            (None, _) if is_direct(launch, axis, at) => pointer(operand.address),
+            (Some(word), 4 | 8) if fixed == 0 && is_fixed(launch, axis, at) => {
+                fixed = 1 << at;
+                copies.write([word; MapKernel::MOST_LANES]).as_mut_ptr().cast()
+            }
+            _ => return None,
+        });
+    }
+    // SAFETY: each operand is contiguous and apart from the outputs, or fixed.
+    Some(unsafe { launch.kernel.run(isa, axis.len, &pointers, fixed) })
+}
+
+/// Whether the kernel can work on an operand's elements along that axis where they are.
+#[inline]
+fn is_direct(launch: &MapLaunch, axis: &Axis, at: usize) -> bool {
+    let (operand, outputs) = (&launch.operands[at], launch.kernel.outputs().count());
+    let is_read = || launch.operands[outputs..].iter().any(|input| input.address == operand.address);
+    axis.strides[at] == 1 && operand.dtype == operand.dtype.compute() && !(at < outputs && is_read())
+}
+
+/// Whether an operand has one value along that axis, of which the kernel needs just a vector.
+#[inline]
+fn is_fixed(launch: &MapLaunch, axis: &Axis, at: usize) -> bool {
+    axis.strides[at] == 0 && axis.len > 1 && launch.kernel.takes_fixed_inputs()
+}
 
 /// A launch cut into rectangles.
 struct Tiling<'a> {
@@ -39,173 +91,222 @@ struct Tiling<'a> {
     streams: bool,
 }
 
-/// # Safety
-/// The launch is valid.
-pub(crate) unsafe fn run(cpu: &Cpu, launch: &MapLaunch) -> Faults {
-    let len = steps(&launch.axes);
-    let moving = launch.operands.iter().filter(|operand| operand.constant.is_none());
-    let bytes = len * moving.map(|operand| operand.dtype.size()).sum::<usize>();
-    let tiling = Tiling::new(cpu.isa, launch, pays_to_stream(cpu.isa, len * launch.operands[0].dtype.size(), bytes));
-    let faults = AtomicU8::new(0);
-    let work = if launch.kernel.is_light() { bytes } else { len.saturating_mul(HEAVY_WORK) };
-    cpu.team.share(steps(&tiling.outer) * tiling.grid.0 * tiling.grid.1, work, |tiles| {
-        // SAFETY: the launch is valid, and each tile is given to one thread.
-        let raised = unsafe { tiling.run(tiles) };
-        if raised != Faults::NONE {
-            faults.fetch_or(raised.0, Ordering::Relaxed);
+/// How an operand reaches the kernel.
+#[derive(Clone, Copy, PartialEq)]
+enum Route {
+    Direct,
+    /// Through a stage, for each run of the kernel.
+    Staged,
+    /// As one vector in a stage, for each run of the kernel.
+    Fixed,
+    /// Through a stage that is loaded for a whole tile.
+    Transposed,
+}
+
+struct Feed {
+    route: Route,
+    /// The operand's part of the current tile.
+    patch: Patch,
+    origin: *mut u8,
+    stage: *mut u8,
+    /// The start, rows and columns of what the stage holds. A broadcast operand often stays the same.
+    held: (*mut u8, usize, usize),
+}
+
+impl Feed {
+    /// # Safety
+    /// As [`Patch::load`].
+    #[inline]
+    unsafe fn load(&mut self, isa: Isa, part: Patch, pitch: usize) {
+        if self.held.0 != part.start || self.held.1 < part.rows || self.held.2 < part.columns {
+            // SAFETY: as the caller promises.
+            unsafe { part.load(isa, self.stage, pitch) };
+            self.held = (part.start, part.rows, part.columns);
         }
-    });
-    Faults(faults.into_inner())
+    }
 }
 
 /// The length of about equal parts of at most `most`, in whole cache lines.
+#[inline]
 fn even_part(len: usize, most: usize) -> usize {
     if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(64) }
 }
 
-/// A staged operand's tile, and the patch that it holds.
-struct Stage {
-    tile: *mut u8,
-    holds: Option<Patch>,
-}
-
 impl<'a> Tiling<'a> {
     #[inline]
-    fn new(isa: Isa, launch: &'a MapLaunch, streams: bool) -> Self {
+    fn new(isa: Isa, launch: &'a MapLaunch, bytes: usize) -> Self {
         let (columns, outer) = launch.axes.split_last().expect("a launch has an axis");
-        let mut outer: Nest = outer.iter().cloned().collect();
-        let widest = launch.operands.iter().map(|operand| operand.dtype.compute().size()).max().unwrap_or(1);
-        let (area, transposed) = (TILE_BYTES >> widest.ilog2(), launch.transposed_axis());
-        let is_tiny = |axis: &Axis| axis.len * columns.len < SHORT_ROW;
-        let rows = match (transposed.or(outer.len().checked_sub(1)), (0..outer.len()).max_by_key(|&at| outer[at].len)) {
-            (Some(near), Some(longest)) => outer.remove(if is_tiny(&outer[near]) { longest } else { near }),
-            _ => Axis::single(launch.operands.len()),
-        };
-        let tile = if transposed.is_some() && columns.len >= SHORT_ROW {
-            let height = rows.len.min(TRANSPOSED_BYTES.1 / widest);
-            (height, even_part(columns.len, (TRANSPOSED_BYTES.0 / widest).max(2 * area / height)))
-        } else {
-            let width = even_part(columns.len, area);
-            (if rows.len == 1 { 1 } else { (area / width).clamp(1, rows.len) }, width)
-        };
-        let parts = |len: usize, part: usize| if len == part { 1 } else { len.div_ceil(part) };
-        let grid = (parts(rows.len, tile.0), parts(columns.len, tile.1));
+        let (transposed, joined) = (launch.transposed_axis(), columns.len < SHORT_ROW);
+        let near = transposed.or(outer.len().checked_sub(1));
+        let longest = || (0..outer.len()).max_by_key(|&at| outer[at].len);
+        let chosen = if near.is_some_and(|at| outer[at].len * columns.len < SHORT_ROW) { longest() } else { near };
+        let rows = chosen.map_or_else(|| Axis::single(launch.operands.len()), |at| outer[at].clone());
+        let outer = without(outer, chosen.unwrap_or(0));
+
         // An output that is also read is in the cache anyway.
-        let in_place = launch.operands[1..].iter().any(|operand| operand.address == launch.operands[0].address);
-        let joined = columns.len < SHORT_ROW;
-        let streams =
-            streams && !in_place && columns.strides[0] == 1 && (!joined || rows.strides[0] == columns.len as isize);
+        let streams = pays_to_stream(isa, steps(&launch.axes) * launch.operands[0].dtype.size(), bytes)
+            && columns.strides[0] == 1
+            && (!joined || rows.strides[0] == columns.len as isize)
+            && launch.operands[1..].iter().all(|operand| operand.address != launch.operands[0].address);
+
+        let widest = launch.operands.iter().map(|operand| operand.dtype.compute().size()).max().unwrap_or(1);
+        let elements = |bytes: usize| bytes >> widest.ilog2();
+        let (height, width) = if joined {
+            (elements(STAGE_BYTES) / columns.len, columns.len)
+        } else if transposed.is_some() {
+            let (across, down) = TRANSPOSED_BYTES[usize::from(bytes >= LARGE)];
+            let height = rows.len.min(elements(down));
+            (height, even_part(columns.len, elements(across).max(elements(2 * STAGE_BYTES) / height)))
+        } else if columns.len <= elements(STAGE_BYTES) {
+            (if rows.len == 1 { 1 } else { elements(TILE_BYTES) / columns.len }, columns.len)
+        } else {
+            let is_staged =
+                (0..launch.operands.len()).any(|at| !is_direct(launch, columns, at) && !is_fixed(launch, columns, at));
+            (1, even_part(columns.len, elements(if is_staged || streams { STAGE_BYTES } else { TILE_BYTES })))
+        };
+        let tile = (height.min(rows.len), width);
+        let grid = (whole_parts(rows.len, tile.0), whole_parts(columns.len, tile.1));
         Self { launch, isa, outer, rows, columns, tile, grid, joined, streams }
     }
 
-    /// Whether the kernel cannot work on an operand where it is.
-    fn is_staged(&self, at: usize) -> bool {
-        let (operands, outputs) = (&self.launch.operands, self.launch.kernel.outputs().count());
-        let operand = &operands[at];
-        let is_plain = self.columns.strides[at] == 1 && operand.dtype == operand.dtype.compute();
-        let has_gaps = self.joined && self.tile.0 > 1 && self.rows.strides[at] != self.columns.len as isize;
-        let is_read = || operands[outputs..].iter().any(|input| input.address == operand.address);
-        !is_plain || has_gaps || (at < outputs && (self.streams || is_read()))
+    /// Runs all tiles. `cost` is an element's work.
+    #[inline]
+    unsafe fn share(&self, cpu: &Cpu, cost: usize) -> Faults {
+        let faults = AtomicU8::new(0);
+        let work = steps(&self.launch.axes).saturating_mul(cost);
+        cpu.team.share(steps(&self.outer) * self.grid.0 * self.grid.1, work, |tiles| {
+            // SAFETY: the launch is valid, and each tile is given to one thread.
+            let raised = unsafe { self.run(tiles) };
+            if raised != Faults::NONE {
+                faults.fetch_or(raised.0, Ordering::Relaxed);
+            }
+        });
+        Faults(faults.into_inner())
+    }
+
+    #[inline]
+    fn route(&self, at: usize) -> Route {
+        let (down, across) = (self.rows.strides[at], self.columns.strides[at]);
+        let (is_output, has_rows) = (at < self.launch.kernel.outputs().count(), self.tile.0 > 1);
+        let has_gaps = self.joined && has_rows && down != self.columns.len as isize;
+        if is_direct(self.launch, self.columns, at) && !has_gaps && !(is_output && self.streams) {
+            Route::Direct
+        } else if !self.joined && is_fixed(self.launch, self.columns, at) {
+            Route::Fixed
+        } else if !is_output && !self.joined && has_rows && (1..across.unsigned_abs()).contains(&down.unsigned_abs()) {
+            Route::Transposed
+        } else {
+            Route::Staged
+        }
+    }
+
+    /// The elements from one row of a stage to the next. An odd number of cache lines spreads a column over the cache.
+    #[inline]
+    fn pitch(&self) -> usize {
+        if self.joined { self.tile.1 } else { self.tile.1.next_multiple_of(32) + 16 }
     }
 
     unsafe fn run(&self, tiles: Range<usize>) -> Faults {
-        let Self { launch, isa, tile, grid, .. } = *self;
-        let (count, outputs) = (launch.operands.len(), launch.kernel.outputs().count());
-        // An odd number of cache lines between rows keeps a column out of one cache set.
-        let pitch = if self.joined || tile.0 == 1 { tile.1 } else { tile.1.next_multiple_of(32) + 16 };
-        let mut scratch = Scratch::new(count, count * tile.0 * pitch * 8);
-        let mut stages: Each<Option<Stage>> = SmallVec::new();
+        let Self { launch, tile, grid, .. } = *self;
+        let count = launch.operands.len();
+        let mut scratch = Scratch::new(count, count * (tile.0 * self.pitch() + 1) * 8);
+        let mut feeds: Each<Feed> = Each::new();
         for (at, operand) in launch.operands.iter().enumerate() {
-            let bytes = tile.0 * pitch * operand.dtype.compute().size();
-            stages.push(self.is_staged(at).then(|| Stage { tile: scratch.take(bytes), holds: None }));
+            let route = self.route(at);
+            let mut patch = Patch::new(operand, 0, (0, self.rows.strides[at]), (0, self.columns.strides[at]));
+            let rows =
+                if self.joined || route == Route::Transposed { tile.0 } else { usize::from(route != Route::Direct) };
+            let bytes = (rows * self.pitch() * operand.dtype.compute().size()).next_multiple_of(8);
+            let stage = scratch.take(bytes + 8);
+            if let Some(word) = operand.repeated_constant() {
+                patch.start = stage.wrapping_add(bytes);
+                // SAFETY: the region has an aligned word to spare.
+                unsafe { patch.start.cast::<u64>().write(word) };
+            }
+            feeds.push(Feed { route, patch, origin: patch.start, stage, held: (std::ptr::null_mut(), 0, 0) });
         }
-        let streaming = self.streams.then(Streaming::default);
-        let mut faults = Faults::NONE;
-        let mut bases: Each<isize> = smallvec![0; count];
-        let mut pointers: Each<*mut u8> = smallvec![std::ptr::null_mut(); count];
-        let mut pitches = bases.clone();
-        let constants: Each<u64> = launch.operands.iter().map(constant_bytes).collect();
+        let (streaming, mut faults) = (self.streams.then(Streaming::default), Faults::NONE);
+        let mut pointers: Each<*mut u8> = feeds.iter().map(|feed| feed.stage).collect();
+        let mut bases = zeroed(count);
 
         let (line, mut across) = if tiles.start == 0 { (0, 0) } else { (tiles.start / grid.1, tiles.start % grid.1) };
         let (mut plane, mut down) = if line == 0 { (0, 0) } else { (line / grid.0, line % grid.0) };
         locate(&self.outer, plane, &mut bases);
         for _ in tiles {
+            if down == grid.0 {
+                (down, plane) = (0, plane + 1);
+                bases.fill(0);
+                locate(&self.outer, plane, &mut bases);
+            }
             let (row, column) = (down * tile.0, across * tile.1);
-            let (rows, columns) = (tile.0.min(self.rows.len - row), tile.1.min(self.columns.len - column));
-            let patch = |at: usize| {
-                let (row_stride, column_stride) = (self.rows.strides[at], self.columns.strides[at]);
-                let offset = bases[at] + row as isize * row_stride + column as isize * column_stride;
-                let patch = Patch::new(&launch.operands[at], offset, (rows, row_stride), (columns, column_stride));
-                match launch.operands[at].constant {
-                    Some(value) => {
-                        Patch { start: (&raw const constants[at]).cast_mut().cast(), dtype: value.dtype(), ..patch }
-                    }
-                    None => patch,
-                }
-            };
-            // SAFETY: the patches lie inside the operands, and each stage has room for a tile.
-            unsafe {
-                for (at, stage) in stages.iter_mut().enumerate() {
-                    let mut patch = patch(at);
-                    let size = patch.dtype.compute().size() as isize;
-                    let Some(stage) = stage else {
-                        (pointers[at], pitches[at]) = (patch.start, patch.row_stride * size);
-                        continue;
-                    };
-                    (pointers[at], pitches[at]) = (stage.tile, pitch as isize * size);
-                    if patch.row_stride == 0 && !self.joined {
-                        (patch.rows, pitches[at]) = (1, 0);
-                    }
-                    // A broadcast operand often stays the same from tile to tile.
-                    let covers = |held: Patch| {
-                        held.start == patch.start && held.rows >= patch.rows && held.columns >= patch.columns
-                    };
-                    if at >= outputs && !stage.holds.is_some_and(covers) {
-                        patch.load(isa, stage.tile, pitch);
-                        stage.holds = Some(patch);
-                    }
-                }
-                let size = launch.operands[0].dtype.compute().size() as isize;
-                if launch.kernel.copies() && pitches[1] > 0 && launch.operands[0].address != launch.operands[1].address
-                {
-                    patch(0).store(
-                        isa,
-                        pointers[1],
-                        if self.joined { pitch } else { (pitches[1] / size) as usize },
-                        streaming.as_ref(),
-                    );
-                } else {
-                    for _ in 0..if self.joined { 1 } else { rows } {
-                        faults |= launch.kernel.run(isa, if self.joined { rows * columns } else { columns }, &pointers);
-                        pointers
-                            .iter_mut()
-                            .zip(&pitches)
-                            .for_each(|(pointer, &pitch)| *pointer = pointer.wrapping_offset(pitch));
-                    }
-                    for (at, stage) in stages[..outputs].iter().enumerate() {
-                        if let Some(stage) = stage {
-                            patch(at).store(isa, stage.tile, pitch, streaming.as_ref());
-                        }
-                    }
+            for (Feed { patch, origin, .. }, base) in feeds.iter_mut().zip(&bases) {
+                let offset = base + row as isize * patch.row_stride + column as isize * patch.column_stride;
+                patch.start = origin.wrapping_offset(offset * patch.dtype.size() as isize);
+                (patch.rows, patch.columns) = (tile.0.min(self.rows.len - row), tile.1.min(self.columns.len - column));
+            }
+            // SAFETY: the patches lie inside the operands, and the stages have room for their routes.
+            faults |= unsafe { self.run_tile(&mut feeds, &mut pointers, streaming.as_ref()) };
+            (down, across) = if across + 1 == grid.1 { (down + 1, 0) } else { (down, across + 1) };
+        }
+        faults
+    }
+
+    #[inline]
+    unsafe fn run_tile(&self, feeds: &mut [Feed], pointers: &mut [*mut u8], streaming: Option<&Streaming>) -> Faults {
+        let (isa, kernel, pitch) = (self.isa, self.launch.kernel, self.pitch());
+        let (outputs, Patch { rows, columns, .. }) = (kernel.outputs().count(), feeds[0].patch);
+        let (runs, height) = if self.joined { (1, rows) } else { (rows, 1) };
+        let (mut faults, mut fixed) = (Faults::NONE, 0);
+        // SAFETY: as the caller promises.
+        unsafe {
+            // A copy needs only one of its two stages.
+            if let [to, from] = feeds
+                && kernel.copies()
+                && to.origin != from.origin
+            {
+                if from.patch.has_plain_rows() && from.patch.row_stride >= 0 {
+                    to.patch.store(isa, from.patch.start, from.patch.row_stride as usize, streaming);
+                    return faults;
+                } else if to.route == Route::Direct && to.patch.row_stride >= 0 {
+                    from.patch.load(isa, to.patch.start, to.patch.row_stride as usize);
+                    return faults;
                 }
             }
-            across += 1;
-            if across == grid.1 {
-                (across, down) = (0, down + 1);
-                if down == grid.0 {
-                    (down, plane) = (0, plane + 1);
-                    bases.fill(0);
-                    locate(&self.outer, plane, &mut bases);
+            feeds
+                .iter_mut()
+                .filter(|feed| feed.route == Route::Transposed)
+                .for_each(|feed| feed.load(isa, feed.patch, pitch));
+            for row in 0..runs {
+                let part = |feed: &Feed| Patch { start: feed.patch.row(row), rows: height, ..feed.patch };
+                for (at, (feed, pointer)) in feeds.iter_mut().zip(&mut *pointers).enumerate() {
+                    *pointer = match feed.route {
+                        Route::Direct => feed.patch.row(row),
+                        Route::Transposed => feed.stage.add(row * pitch * feed.patch.dtype.compute().size()),
+                        Route::Staged if at < outputs => feed.stage,
+                        Route::Fixed => {
+                            feed.load(isa, Patch { columns: MapKernel::MOST_LANES, ..part(feed) }, pitch);
+                            fixed |= 1 << at;
+                            feed.stage
+                        }
+                        Route::Staged => {
+                            feed.load(isa, part(feed), pitch);
+                            feed.stage
+                        }
+                    };
+                }
+                let is_copy = kernel.copies() && feeds[0].route == Route::Staged && feeds[0].origin != feeds[1].origin;
+                if is_copy {
+                    pointers[0] = pointers[1];
+                } else {
+                    faults |= kernel.run(isa, height * columns, pointers, fixed);
+                }
+                for (feed, &results) in
+                    feeds[..outputs].iter().zip(&*pointers).filter(|(feed, _)| feed.route == Route::Staged)
+                {
+                    part(feed).store(isa, results, pitch, streaming);
                 }
             }
         }
         faults
     }
-}
-
-/// A word whose first bytes in memory are the operand's constant.
-fn constant_bytes(operand: &nd_core::backend::Operand) -> u64 {
-    let spare_bits =
-        |value: nd_core::Literal| if cfg!(target_endian = "big") { 64 - 8 * value.dtype().size() } else { 0 };
-    operand.constant.map_or(0, |value| value.bits() << spare_bits(value))
 }

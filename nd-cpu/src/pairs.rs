@@ -3,8 +3,8 @@
 use nd_core::backend::PairLaunch;
 use nd_core::kernel::{PairKernel, PairTile};
 
+use crate::loops::parts;
 use crate::memory::Scratch;
-use crate::reduce::parts;
 use crate::stage::{Patch, Streaming, pays_to_stream};
 use crate::{Cpu, reduce};
 
@@ -41,12 +41,15 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &PairLaunch) {
             // SAFETY: the patches lie inside the operands, and the three regions have room for what they are given.
             unsafe {
                 if task == tasks.start || first_row == 0 {
-                    // Spare columns of the last panel must not look like numbers that need redoing.
-                    panels.add((panel_count - 1) * width * depth * size).write_bytes(0, width * depth * size);
                     for part in parts(columns, width) {
                         let offset = (first_column + part.start) as isize * y_rows.strides[2];
                         let patch = Patch::new(y, offset, (depth, terms.strides[2]), (part.len(), y_rows.strides[2]));
-                        patch.load(isa, panels.add(part.start * depth * size), width);
+                        let panel = panels.add(part.start * depth * size);
+                        if part.len() < width {
+                            // Spare columns repeat one, so that they need redoing only if it does.
+                            Patch { columns: width, column_stride: 0, ..patch }.load(isa, panel, width);
+                        }
+                        patch.load(isa, panel, width);
                     }
                 }
                 for part in parts(BAND.min(x_rows.len - first_row), PairKernel::ROWS) {

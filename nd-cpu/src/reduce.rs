@@ -5,14 +5,14 @@
 
 use std::ops::Range;
 
-use nd_core::backend::{Axis, Nest, ReduceLaunch, locate, steps};
+use nd_core::backend::{Axis, Nest, ReduceLaunch, locate, steps, zeroed};
 use nd_core::kernel::{FoldLoops, Stream, Sweep};
 use nd_core::lanes::Isa;
-use smallvec::{SmallVec, smallvec};
 
-use crate::Cpu;
+use crate::loops::{Each, parts, whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::Patch;
+use crate::{Cpu, LARGE};
 
 /// The elements in a staged tile.
 const TILE: usize = 4096;
@@ -23,7 +23,9 @@ const SMALLEST_PART: usize = 16 << 10;
 /// How many tasks are enough for any machine.
 const ENOUGH_TASKS: usize = 256;
 
-type Each<T> = SmallVec<[T; 4]>;
+/// The bytes that make a stream, and the bytes that a short row gives at a time.
+const STREAM: usize = 4096;
+const BURST: usize = 1024;
 
 struct Plan<'a> {
     launch: &'a ReduceLaunch,
@@ -31,17 +33,20 @@ struct Plan<'a> {
     loops: &'a FoldLoops,
     along: bool,
     /// The kept axis that batches of results lie along, and the other kept axes.
-    line: Axis,
+    line: &'a Axis,
     lines: Nest,
     /// The reduced axis that sweeps go along, and the other reduced axes.
-    run: Axis,
+    run: &'a Axis,
     runs: Nest,
-    /// The results in a batch.
+    /// The results in a batch, and the batches in a line.
     batch: usize,
+    per_line: usize,
     /// The items of one result, and how many of those are in a part.
     count: usize,
     part: usize,
     block_bytes: usize,
+    /// The bytes of an element, if the launch is [`LARGE`].
+    streamed_size: Option<usize>,
 }
 
 /// A thread's working memory.
@@ -61,7 +66,7 @@ unsafe impl Sync for Partials {}
 /// The launch is valid.
 pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
     let plan = Plan::new(cpu.isa, launch);
-    let (batches, parts) = (plan.batches(), plan.count.div_ceil(plan.part));
+    let (batches, parts) = (plan.batches(), whole_parts(plan.count, plan.part));
     let work = (steps(&launch.kept) * plan.count).saturating_mul(launch.kernel.inputs().bytes());
     // SAFETY: the launch is valid, and each task writes its own results or partial states.
     unsafe {
@@ -75,7 +80,7 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
                 }
             });
         }
-        let blocks = plan.batch.div_ceil(plan.loops.lanes);
+        let blocks = plan.blocks(plan.batch);
         let bytes = blocks * plan.block_bytes;
         let mut memory = Vec::<u64>::with_capacity((batches * parts * bytes).div_ceil(8));
         let partials = &Partials(memory.as_mut_ptr().cast());
@@ -98,11 +103,22 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
     }
 }
 
+/// Whether the loops can read every input along that axis where it is.
+#[inline]
+fn is_plain(launch: &ReduceLaunch, axis: &Axis) -> bool {
+    launch
+        .operands
+        .iter()
+        .zip(&axis.strides)
+        .skip(1)
+        .all(|(input, &stride)| stride == 1 && input.dtype == input.dtype.compute())
+}
+
 /// Takes the innermost axis out of a nest, or the longest.
 #[inline]
-fn take_axis(axes: &[Axis], longest: bool) -> (Axis, Nest) {
+fn take_axis(axes: &[Axis], longest: bool) -> (&Axis, Nest) {
     let chosen = (0..axes.len()).max_by_key(|&at| if longest { axes[at].len } else { 0 }).expect("a nest has an axis");
-    (axes[chosen].clone(), (0..axes.len()).filter(|&at| at != chosen).map(|at| axes[at].clone()).collect())
+    (&axes[chosen], without(axes, chosen))
 }
 
 impl<'a> Plan<'a> {
@@ -119,17 +135,32 @@ impl<'a> Plan<'a> {
         } else {
             run.spacing() <= line.spacing() && run.len >= 4 * short
         };
-        let is_plain =
-            |at: usize| line.strides[at] == 1 && launch.operands[at].dtype == launch.operands[at].dtype.compute();
         let batch = line.len.min(match along {
             true => 64,
-            false if (1..launch.operands.len()).all(is_plain) => (STATE_BYTES / state_bytes).min(TILE) & !63,
+            false if is_plain(launch, line) => (STATE_BYTES / state_bytes).min(TILE) & !63,
             false => (TILE / run.len.clamp(8, 32)) & !63,
         });
         let count = steps(&launch.reduced);
         let block_bytes = lanes * state_bytes;
-        let mut plan =
-            Self { launch, isa, loops, along, line, lines, run, runs, batch, count, part: count, block_bytes };
+        let size = launch.operands[1].dtype.size();
+        let streamed_size = ((count * steps(&launch.kept)).saturating_mul(size) >= LARGE).then_some(size);
+        let per_line = whole_parts(line.len, batch);
+        let mut plan = Self {
+            launch,
+            isa,
+            loops,
+            along,
+            line,
+            lines,
+            run,
+            runs,
+            batch,
+            per_line,
+            count,
+            part: count,
+            block_bytes,
+            streamed_size,
+        };
         if count * batch >= 2 * SMALLEST_PART {
             // Each part costs a merge of the batch's states, which are many in a sweep across.
             let most = if along { count / 512 } else { (count / 64).min(32.max(4096 / batch)) };
@@ -141,38 +172,45 @@ impl<'a> Plan<'a> {
     }
 
     fn batches(&self) -> usize {
-        steps(&self.lines) * self.line.len.div_ceil(self.batch)
+        steps(&self.lines) * self.per_line
     }
 
+    /// How many blocks hold a state for each of that many results.
+    #[inline]
+    fn blocks(&self, results: usize) -> usize {
+        (results + self.loops.lanes - 1) >> self.loops.lanes.ilog2()
+    }
+
+    #[inline]
     fn buffers(&self) -> Buffers {
         let inputs = self.launch.operands.len() - 1;
-        let state_bytes =
-            self.block_bytes * if self.along { self.batch } else { self.batch.div_ceil(self.loops.lanes) };
+        let state_bytes = self.block_bytes * if self.along { self.batch } else { self.blocks(self.batch) };
         let mut scratch = Scratch::new(inputs + 1, state_bytes + inputs * TILE * 8);
         let tiles = (0..inputs).map(|_| scratch.take(TILE * 8)).collect();
         Buffers { states: scratch.take(state_bytes), tiles, _scratch: scratch }
     }
 
     /// Where a batch starts in each operand, and how many results it has.
+    #[inline]
     fn locate(&self, batch: usize) -> (Each<isize>, usize) {
-        let per_line = self.line.len.div_ceil(self.batch);
-        let (first, mut offsets): (_, Each<isize>) =
-            (batch % per_line * self.batch, smallvec![0; self.launch.operands.len()]);
-        locate(&self.lines, batch / per_line, &mut offsets);
-        locate(std::slice::from_ref(&self.line), first, &mut offsets);
+        let (line, first) =
+            if batch == 0 { (0, 0) } else { (batch / self.per_line, batch % self.per_line * self.batch) };
+        let mut offsets = zeroed(self.launch.operands.len());
+        locate(&self.lines, line, &mut offsets);
+        locate(std::slice::from_ref(self.line), first, &mut offsets);
         (offsets, self.batch.min(self.line.len - first))
     }
 
     /// Leaves the state of each of a batch's results over some of its items, packed at the start of the states.
-    unsafe fn accumulate(&self, buffers: &Buffers, offsets: &[isize], results: usize, items: Range<usize>) {
+    unsafe fn accumulate(&self, buffers: &Buffers, offsets: &Each<isize>, results: usize, items: Range<usize>) {
         let mut item = items.start;
         while item < items.end {
             let (outer, inner) = if item == 0 { (0, 0) } else { (item / self.run.len, item % self.run.len) };
             let len = (self.run.len - inner).min(items.end - item);
-            let mut starts = Each::from_slice(offsets);
+            let mut starts = offsets.clone();
             starts[0] = 0;
             locate(&self.runs, outer, &mut starts);
-            locate(std::slice::from_ref(&self.run), inner, &mut starts);
+            locate(std::slice::from_ref(self.run), inner, &mut starts);
             let segment = Segment { starts, results, len, fresh: item == items.start };
             // SAFETY: the segment lies inside the operands.
             unsafe {
@@ -188,23 +226,23 @@ impl<'a> Plan<'a> {
 
     /// An input's part of a segment: some results as rows, and some of their items as columns.
     #[inline]
-    fn patch(&self, segment: &Segment, at: usize, results: &Range<usize>, items: &Range<usize>) -> Patch {
+    fn patch(&self, segment: &Segment, at: usize, results: &Range<usize>, items: Items) -> Patch {
         let (across, along) = (self.line.strides[at], self.run.strides[at]);
-        let offset = segment.starts[at] + results.start as isize * across + items.start as isize * along;
-        Patch::new(&self.launch.operands[at], offset, (results.len(), across), (items.len(), along))
+        let offset = segment.starts[at] + results.start as isize * across + items.first as isize * along;
+        Patch::new(&self.launch.operands[at], offset, (results.len(), across), (items.len, along * items.step as isize))
     }
 
     /// Runs one sweep over a rectangle, whose rows go to the blocks if `along`, and whose columns do otherwise.
-    unsafe fn sweep(&self, buffers: &Buffers, segment: &Segment, results: Range<usize>, items: Range<usize>) {
-        let (lanes, stride) = (self.loops.lanes, self.run.strides[0] as i64);
+    unsafe fn sweep(&self, buffers: &Buffers, segment: &Segment, results: Range<usize>, items: Items) {
+        let lanes = self.loops.lanes;
         let mut inputs = Each::new();
         for (at, &tile) in (1..).zip(&buffers.tiles) {
-            let mut patch = self.patch(segment, at, &results, &items);
+            let mut patch = self.patch(segment, at, &results, items);
             if !self.along {
                 patch = patch.transposed();
             }
             // A vector that reaches past the patch must do so in a tile.
-            let fits = if self.along { patch.columns >= lanes } else { patch.columns.is_multiple_of(lanes) };
+            let fits = if self.along { patch.columns >= lanes } else { patch.columns & (lanes - 1) == 0 };
             let (start, pitch) = if patch.has_plain_rows() && fits {
                 (patch.start, patch.row_stride)
             } else {
@@ -216,57 +254,75 @@ impl<'a> Plan<'a> {
             let (block_step, row_step) = if self.along { (pitch, lanes as isize) } else { (lanes as isize, pitch) };
             inputs.push(Stream { start, block_step, row_step });
         }
-        let (position, fresh) =
-            (segment.starts[0] as i64 + items.start as i64 * stride, segment.fresh && items.start == 0);
-        let (inputs, shift) = (&inputs[..], lanes.ilog2());
-        let (first_block, sweep) = if self.along {
-            let (blocks, rows, tail) = (results.len(), items.len() >> shift, items.len() & (lanes - 1));
-            let row_stride = stride * lanes as i64;
-            (results.start, Sweep { inputs, blocks, rows, tail, fresh, position, row_stride, lane_stride: stride })
-        } else {
-            let (blocks, rows) = ((results.len() + lanes - 1) >> shift, items.len());
-            (
-                results.start >> shift,
-                Sweep { inputs, blocks, rows, tail: 0, fresh, position, row_stride: stride, lane_stride: 0 },
-            )
+        let (stride, shift) = (self.run.strides[0] as i64, lanes.ilog2());
+        let across = Sweep {
+            inputs: &inputs,
+            blocks: self.blocks(results.len()),
+            rows: items.len,
+            tail: 0,
+            fresh: segment.fresh && items.first == 0,
+            spread: false,
+            interleave: false,
+            position: segment.starts[0] as i64 + items.first as i64 * stride,
+            row_stride: stride * items.step as i64,
+            lane_stride: 0,
         };
+        let along = Sweep {
+            blocks: results.len(),
+            rows: items.len >> shift,
+            tail: items.len & (lanes - 1),
+            spread: self.streamed_size.is_some_and(|size| items.len * size >= 8 * STREAM),
+            interleave: self.streamed_size.is_some(),
+            row_stride: stride * lanes as i64,
+            lane_stride: stride,
+            ..across
+        };
+        let (first_block, sweep) = if self.along { (results.start, along) } else { (results.start >> shift, across) };
         // SAFETY: each vector lies inside an operand, or in a tile and the slack around it.
         unsafe { (self.loops.sweep)(buffers.states.add(first_block * self.block_bytes), &sweep) };
     }
 
     unsafe fn sweep_along(&self, buffers: &Buffers, segment: &Segment) {
         let Segment { results, len, .. } = *segment;
-        let is_plain = |at| self.patch(segment, at, &(0..1), &(0..1)).has_plain_rows();
-        let (height, width) = if len >= self.loops.lanes && (1..self.launch.operands.len()).all(is_plain) {
-            (results, len)
+        let (height, width) = if len >= self.loops.lanes && is_plain(self.launch, self.run) {
+            match self.streamed_size {
+                // Rows that are too short to spread are streams of their own.
+                Some(size) if results >= 4 && (STREAM..8 * STREAM).contains(&(len * size)) => (8, BURST / size),
+                _ => (results, len),
+            }
         } else if self.line.spacing() < self.run.spacing() {
             (results, (TILE / results) & !63)
         } else {
             ((TILE / len).max(1), TILE)
         };
-        for items in parts(len, width) {
+        for results in parts(results, height) {
             // SAFETY: the rectangle lies inside the segment, and fits a tile if it is staged.
-            parts(results, height).for_each(|results| unsafe { self.sweep(buffers, segment, results, items.clone()) });
+            parts(len, width).for_each(|items| unsafe { self.sweep(buffers, segment, results.clone(), items.into()) });
         }
     }
 
     unsafe fn sweep_across(&self, buffers: &Buffers, segment: &Segment) {
         let Segment { results, len, .. } = *segment;
-        let is_plain = |at| self.patch(segment, at, &(0..1), &(0..1)).transposed().has_plain_rows();
         // Only the results that fill no whole vector are staged, if the others need not be.
-        let direct = if (1..self.launch.operands.len()).all(is_plain) { results & !(self.loops.lanes - 1) } else { 0 };
+        let direct = if is_plain(self.launch, self.line) { results & !(self.loops.lanes - 1) } else { 0 };
         let height = if len * results <= TILE { len } else { ((TILE / results) & !7).max(8) };
-        for items in parts(len, height) {
+        // Short rows that follow each other are one stream. Eight that are far apart are eight.
+        let has_short_rows = self.streamed_size.is_some_and(|size| (BURST / 2..STREAM).contains(&(direct * size)));
+        let apart = if has_short_rows { len / 8 } else { 0 };
+        let spread = (0..apart).map(|first| Items { first, len: 8, step: apart });
+        let rest =
+            parts(len - 8 * apart, height).map(|items| Items::from(items.start + 8 * apart..items.end + 8 * apart));
+        for items in spread.chain(rest) {
             for results in [0..direct, direct..results].into_iter().filter(|results| !results.is_empty()) {
                 // SAFETY: the rectangle lies inside the segment, and fits a tile if it is staged.
-                unsafe { self.sweep(buffers, segment, results, items.clone()) };
+                unsafe { self.sweep(buffers, segment, results, items) };
             }
         }
     }
 
     /// Writes a batch's results, the first of which is `offset` elements into the output.
     unsafe fn finish(&self, buffers: &Buffers, states: *const u8, offset: isize, results: usize) {
-        let (blocks, tile) = (results.div_ceil(self.loops.lanes), buffers.tiles[0]);
+        let (blocks, tile) = (self.blocks(results), buffers.tiles[0]);
         let patch = Patch::new(&self.launch.operands[0], offset, (1, 0), (results, self.line.strides[0]));
         // SAFETY: a tile has room for a batch's results, and the patch lies inside the output.
         unsafe {
@@ -286,10 +342,16 @@ struct Segment {
     fresh: bool,
 }
 
-/// `0..len` in ranges of `part`.
-#[inline]
-pub(crate) fn parts(len: usize, part: usize) -> impl Iterator<Item = Range<usize>> {
-    std::iter::successors(Some(0), move |start| Some(start + part))
-        .take_while(move |&start| start < len)
-        .map(move |start| start..len.min(start + part))
+/// Evenly spaced items of a segment.
+#[derive(Clone, Copy)]
+struct Items {
+    first: usize,
+    len: usize,
+    step: usize,
+}
+
+impl From<Range<usize>> for Items {
+    fn from(range: Range<usize>) -> Self {
+        Self { first: range.start, len: range.len(), step: 1 }
+    }
 }

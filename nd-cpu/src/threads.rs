@@ -18,7 +18,7 @@ use nd_core::{Error, ErrorKind, Result};
 /// How long an idle helper watches for the next job.
 const LINGER: Duration = Duration::from_micros(200);
 /// The least work, in bytes moved or their worth in arithmetic, that pays for another thread or a chunk.
-const GRAIN: usize = 96 << 10;
+pub(crate) const GRAIN: usize = 96 << 10;
 /// More chunks than threads let those that started early take over from the others.
 const CHUNKS_PER_THREAD: usize = 16;
 

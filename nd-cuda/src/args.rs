@@ -118,7 +118,7 @@ pub(crate) fn in_bytes(axis: &Axis, operands: &[Operand], first: usize) -> Axis 
 pub(crate) fn in_parts(
     axes: &mut [Axis],
     start: &[i64],
-    launch: &mut dyn FnMut(&[Axis], &[i64]) -> Result<()>,
+    launch: &mut impl FnMut(&[Axis], &[i64]) -> Result<()>,
 ) -> Result<()> {
     if steps(axes) <= MOST_POINTS {
         return launch(axes, start);

@@ -40,9 +40,9 @@ fn constants(operands: &[Operand]) -> u64 {
     operands.iter().rev().fold(0, |bits, operand| bits << 1 | u64::from(operand.constant.is_some()))
 }
 
-/// Each operand's address or value.
+/// Each operand's address, or its value repeated to fill a word.
 fn starts(operands: &[Operand]) -> impl Iterator<Item = i64> {
-    operands.iter().map(|operand| operand.constant.map_or(operand.address, |value| value.bits()) as i64)
+    operands.iter().map(|operand| operand.repeated_constant().unwrap_or(operand.address) as i64)
 }
 
 unsafe fn dense(cuda: &Cuda, launch: &MapLaunch, unit: &Unit, faults: Address) -> Result<()> {
@@ -83,13 +83,16 @@ impl Threads {
         };
         let inner = axes.len() - 1;
         let step = match launch.transposed_axis() {
-            // A warp takes 8 × 4 elements and a block 64 × 32, so that both sides use whole sectors.
-            Some(at) if axes[at].len >= 16 && axes[inner].len >= 16 => {
+            // A warp stores along x, and a thread's loads run along y, so the cache serves all but its first.
+            Some(at) if axes[at].len >= unroll && axes[inner].len >= 16 => {
                 let (x, y) = (take(&mut axes, inner, 1), take(&mut axes, at, 0));
-                let (wide, tall) = (x.len.div_ceil(8).min(8), 4 * unroll);
-                axes.extend([every(&y, tall, y.len.div_ceil(tall)), every(&x, 8 * wide, x.len.div_ceil(8 * wide))]);
-                axes.extend([every(&x, 8, wide), every(&y, 1, 4), every(&x, 1, 8)]);
-                every(&y, 4, unroll)
+                let (wide, warps) = (x.len.min(32), y.len.div_ceil(unroll).min(8));
+                axes.extend([
+                    every(&y, warps * unroll, y.len.div_ceil(warps * unroll)),
+                    every(&x, wide, x.len.div_ceil(wide)),
+                ]);
+                axes.extend([every(&y, unroll, warps), every(&x, 1, wide)]);
+                y
             }
             // The few neighbours of a short axis go to neighbouring warps, which share a cache.
             Some(at) if axes[inner].len >= 32 * unroll => {

@@ -29,11 +29,10 @@ impl Shelf {
         context.synchronize()?;
         for (class, addresses) in std::mem::take(&mut self.free) {
             self.stats.cached -= class * addresses.len();
-            // SAFETY: nothing refers to these buffers, and their launches are over.
-            addresses
-                .into_iter()
-                .try_for_each(|address| unsafe { result::free_sync(address) })
-                .while_("freeing memory")?;
+            for address in addresses {
+                // SAFETY: nothing refers to the buffer, and its launches are over.
+                unsafe { result::free_sync(address) }.while_("freeing memory")?;
+            }
         }
         Ok(())
     }
@@ -65,7 +64,7 @@ impl Allocator {
             let (in_use, capacity) = (shelf.stats.in_use, self.capacity);
             bail!(
                 OutOfMemory,
-                "the GPU has no room for {bytes} bytes, with {in_use} of its {capacity} in arrays: drop some, or work in parts"
+                "the GPU has no room for {bytes} bytes, with {in_use} of its {capacity} in use: work in parts"
             );
         }
         outcome.inspect(|_| shelf.stats.note_allocation(class, false))

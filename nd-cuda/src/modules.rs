@@ -1,9 +1,9 @@
 //! Loading each unit on its first use.
 
-use std::collections::HashMap;
 use std::sync::{PoisonError, RwLock};
 
 use cudarc::driver::{result, sys};
+use foldhash::HashMap;
 use nd_core::{Error, ErrorKind, Result};
 use nd_kernels::nvrtc::{self, Target};
 use nd_kernels::{BLOCK, ENTRY_POINT, Unit};

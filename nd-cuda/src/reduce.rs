@@ -12,8 +12,9 @@ const TICKETS: usize = 4096;
 pub(crate) const TICKET_BYTES: usize = TICKETS * size_of::<u32>();
 /// Up to this many items go to one thread.
 const SHORT: usize = 12;
-/// The fewest items that are worth a thread of their own.
+/// The fewest items that are worth a thread of their own. A launch of [`MANY_ITEMS`] of one input has twice that.
 const ITEMS_PER_THREAD: usize = 16;
+const MANY_ITEMS: usize = 1 << 18;
 
 /// A launch with its strides in bytes, and its reduced axes as runs of evenly spaced items.
 struct Plan<'a> {
@@ -55,7 +56,7 @@ impl<'a> Plan<'a> {
             let (size, gap) = (operands[1].dtype.size(), operands[at].address.wrapping_sub(operands[1].address));
             run.strides[at] == 1
                 && operands[at].dtype.size() == size
-                && gap as usize % (4 * size) == 0
+                && (gap as usize).is_multiple_of(4 * size)
                 && kept.iter().chain(reduced).all(|axis| apart(axis) % 4 == 0)
         };
         let mut runs: Nest = reduced.iter().map(|axis| in_bytes(axis, operands, 1)).collect();
@@ -97,10 +98,11 @@ impl<'a> Plan<'a> {
             self.cuda.function(&self.unit(if self.packed { Loop::Packed(kernel) } else { Loop::Spread(kernel) }))?;
         let (results, runs) = (steps(kept), steps(&self.runs));
         // The most threads that a run and a result have work for, and how many a result needs to fill the GPU.
-        let per_run = (self.run.len / ITEMS_PER_THREAD).max(1);
+        let is_long = kernel.inputs().count() == 1 && (results * runs).saturating_mul(self.run.len) >= MANY_ITEMS;
+        let per_run = (self.run.len / (ITEMS_PER_THREAD << usize::from(is_long))).max(1);
         let (useful, needed) = (per_run.saturating_mul(runs), (function.resident_blocks * BLOCK).div_ceil(results));
         let (members, slots) = if self.along {
-            let members = power_of_two_below(useful.min(needed.max(per_run.min(128))).min(BLOCK));
+            let members = power_of_two_below(useful.min(needed.max(per_run.min(32))).min(BLOCK));
             (members, (BLOCK / members).min(results.next_multiple_of(32usize.div_ceil(members))))
         } else {
             let members = useful.min(needed).min(BLOCK / results.min(32));

@@ -79,18 +79,22 @@ fn check<T: Float>(device: &Device, digits: i32, smallest_exponent: i32, referen
     }
 }
 
-on_each_backend! {
-    fn f32_functions_keep_their_bounds(device) {
-        check::<f32>(device, f32::MANTISSA_DIGITS as i32, f32::MIN_EXP, 0.0);
-    }
-
-    fn f64_functions_keep_their_bounds(device) {
-        check::<f64>(device, f64::MANTISSA_DIGITS as i32, f64::MIN_EXP, 1.0);
-    }
-
-    fn the_hardest_argument_reduction_keeps_its_digits(device) {
-        // This f64 is within 2⁻⁶⁰ of a multiple of π/2.
-        let x = array([6381956970095103.0 * 2f64.powi(797)], device);
-        assert!((x.cos().item().unwrap() / -4.687165924254628e-19 - 1.0).abs() < 1e-15);
-    }
+fn f32_functions_keep_their_bounds(device: &Device) {
+    check::<f32>(device, f32::MANTISSA_DIGITS as i32, f32::MIN_EXP, 0.0);
 }
+
+fn f64_functions_keep_their_bounds(device: &Device) {
+    check::<f64>(device, f64::MANTISSA_DIGITS as i32, f64::MIN_EXP, 1.0);
+}
+
+fn the_hardest_argument_reduction_keeps_its_digits(device: &Device) {
+    // This f64 is within 2⁻⁶⁰ of a multiple of π/2.
+    let x = array([6381956970095103.0 * 2f64.powi(797)], device);
+    assert!((x.cos().item().unwrap() / -4.687165924254628e-19 - 1.0).abs() < 1e-15);
+}
+
+on_each_backend!(
+    f32_functions_keep_their_bounds,
+    f64_functions_keep_their_bounds,
+    the_hardest_argument_reduction_keeps_its_digits
+);

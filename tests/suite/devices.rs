@@ -38,14 +38,14 @@ fn impossible_options_are_errors() {
     assert_fails(CpuOptions { isa, ..Default::default() }.open(), ErrorKind::Device, isa.name());
 }
 
-on_each_backend! {
-    fn ops_run_inside_rayon_jobs(device) {
-        let x = counting(&[300_000], device);
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
-        let sums: Vec<i64> = pool.install(|| (0..48).into_par_iter().map(|at| (&x + at).sum(..).item().unwrap()).collect());
-        assert!(sums.into_iter().eq((0..48).map(|at| 300_000 * at + 299_999 * 150_000)));
-    }
+fn ops_run_inside_rayon_jobs(device: &Device) {
+    let x = counting(&[300_000], device);
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(4).build().unwrap();
+    let sums: Vec<i64> = pool.install(|| (0..48).into_par_iter().map(|at| (&x + at).sum(..).item().unwrap()).collect());
+    assert!(sums.into_iter().eq((0..48).map(|at| 300_000 * at + 299_999 * 150_000)));
 }
+
+on_each_backend!(ops_run_inside_rayon_jobs);
 
 struct Panics;
 

@@ -67,21 +67,21 @@ fn a_late_fault_in_place_loses_nothing() {
     check_in_place_division(&reference::device());
 }
 
-on_each_backend! {
-    fn a_fault_in_place_loses_nothing(device) {
-        check_in_place_division(device);
-    }
+fn a_fault_in_place_loses_nothing(device: &Device) {
+    check_in_place_division(device);
+}
 
-    fn every_integer_division_faults(device) {
-        for dtype in DType::ALL.into_iter().filter(|dtype| dtype.is_integer()) {
-            let mut y = NDArray::<u8>::ones([200_003], device).unwrap();
-            y.set(-2, 0).unwrap();
-            let y = y.cast_to(dtype).unwrap();
-            for op in [PairwiseOp::Div, PairwiseOp::Rem, PairwiseOp::FloorDiv, PairwiseOp::Mod, PairwiseOp::Rdiv] {
-                let read = |y: &DynArray| y.pairwise(op, y)?.to_device(&reference::device());
-                assert_fails(read(&y), ErrorKind::DivisionByZero, op.name());
-                assert_eq!(read(&y.slice(s![..-2])).unwrap().len(), 200_001);
-            }
+fn every_integer_division_faults(device: &Device) {
+    for dtype in DType::ALL.into_iter().filter(|dtype| dtype.is_integer()) {
+        let mut y = NDArray::<u8>::ones([200_003], device).unwrap();
+        y.set(-2, 0).unwrap();
+        let y = y.cast_to(dtype).unwrap();
+        for op in [PairwiseOp::Div, PairwiseOp::Rem, PairwiseOp::FloorDiv, PairwiseOp::Mod, PairwiseOp::Rdiv] {
+            let read = |y: &DynArray| y.pairwise(op, y)?.to_device(&reference::device());
+            assert_fails(read(&y), ErrorKind::DivisionByZero, op.name());
+            assert_eq!(read(&y.slice(s![..-2])).unwrap().len(), 200_001);
         }
     }
 }
+
+on_each_backend!(a_fault_in_place_loses_nothing, every_integer_division_faults);

@@ -17,18 +17,19 @@ fn load(bytes: &[u8]) -> nd4rs::Result<DynArray> {
     io::load_dyn(&file, &cpu())
 }
 
-on_each_backend! {
-    fn every_dtype_and_layout_comes_back(device) {
-        let (folder, rng) = (tempfile::tempdir().unwrap(), &mut Rng::with_seed(12));
-        for dtype in DType::ALL.into_iter().filter(|&dtype| dtype != DType::BF16) {
-            for (layout, shape) in Layout::ALL.into_iter().zip([&[][..], &[70_001], &[3, 4, 5], &[2, 0], &[5, 2], &[4, 3]]) {
-                let (x, path) = (layout.sample(rng, dtype, shape, Data::Wild).on(device), folder.path().join("x.npy"));
-                io::save(&path, &x).unwrap();
-                assert_same(&io::load_dyn(&path, device).unwrap(), &x, 0.0, "npy");
-            }
+fn every_dtype_and_layout_comes_back(device: &Device) {
+    let (folder, rng) = (tempfile::tempdir().unwrap(), &mut Rng::with_seed(12));
+    for dtype in DType::ALL.into_iter().filter(|&dtype| dtype != DType::BF16) {
+        for (layout, shape) in Layout::ALL.into_iter().zip([&[][..], &[70_001], &[3, 4, 5], &[2, 0], &[5, 2], &[4, 3]])
+        {
+            let (x, path) = (layout.sample(rng, dtype, shape, Data::Wild).on(device), folder.path().join("x.npy"));
+            io::save(&path, &x).unwrap();
+            assert_same(&io::load_dyn(&path, device).unwrap(), &x, 0.0, "npy");
         }
     }
 }
+
+on_each_backend!(every_dtype_and_layout_comes_back);
 
 #[test]
 fn the_bytes_are_those_of_the_format() {

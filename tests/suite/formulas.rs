@@ -140,26 +140,37 @@ fn check_primitives<T: Numeric + Compute>(device: &Device) {
     }
 }
 
-on_each_backend! {
-    fn a_masked_loop_mixes_four_types(device) {
-        check_orbit(device);
-    }
+fn a_masked_loop_mixes_four_types(device: &Device) {
+    check_orbit(device);
+}
 
-    fn inactive_lanes_neither_fault_nor_loop(device) {
-        let run = |wanted: [bool; 4]| {
-            let inputs = [array([3.0, -0.5, 7.0, 0.5], device).erase().into(), array(wanted, device).erase().into()];
-            nd4rs::map(MapKernel::of::<Guarded>(), &inputs)?.remove(0).typed::<f64>()?.to_vec()
-        };
-        assert_eq!(run([true, true, false, false]).unwrap(), [0.0, -0.5, 7.0, 0.5]);
-        assert_fails(run([true, true, true, false]), ErrorKind::DivisionByZero, "guarded");
-    }
+fn inactive_lanes_neither_fault_nor_loop(device: &Device) {
+    let run = |wanted: [bool; 4]| {
+        let inputs = [array([3.0, -0.5, 7.0, 0.5], device).erase().into(), array(wanted, device).erase().into()];
+        nd4rs::map(MapKernel::of::<Guarded>(), &inputs)?.remove(0).typed::<f64>()?.to_vec()
+    };
+    assert_eq!(run([true, true, false, false]).unwrap(), [0.0, -0.5, 7.0, 0.5]);
+    assert_fails(run([true, true, true, false]), ErrorKind::DivisionByZero, "guarded");
+}
 
-    fn integer_primitives_agree_with_the_ir(device) {
-        for check in [check_primitives::<i8>, check_primitives::<u16>, check_primitives::<i32>, check_primitives::<u32>, check_primitives::<i64>, check_primitives::<u64>] {
-            check(device);
-        }
+fn integer_primitives_agree_with_the_ir(device: &Device) {
+    for check in [
+        check_primitives::<i8>,
+        check_primitives::<u16>,
+        check_primitives::<i32>,
+        check_primitives::<u32>,
+        check_primitives::<i64>,
+        check_primitives::<u64>,
+    ] {
+        check(device);
     }
 }
+
+on_each_backend!(
+    a_masked_loop_mixes_four_types,
+    inactive_lanes_neither_fault_nor_loop,
+    integer_primitives_agree_with_the_ir
+);
 
 #[test]
 fn a_third_party_backend_runs_the_masked_loop() {

@@ -92,53 +92,68 @@ fn check_reductions<T: Number>(rng: &mut Rng, shape: &[usize], device: &Device) 
     assert!(x.imax(&reduced).iter().unwrap().eq(best.iter().map(|best| -best.1)), "{label}");
 }
 
-on_each_backend! {
-    fn maps_reach_every_element(device) {
-        let rng = &mut Rng::with_seed(3);
-        for shape in SHAPES {
-            for check in [check_maps::<u8>, check_maps::<f16>, check_maps::<f32>, check_maps::<f32>, check_maps::<i64>] {
-                check(rng, shape, device);
-            }
-        }
-    }
-
-    fn reductions_reach_every_item(device) {
-        let rng = &mut Rng::with_seed(4);
-        for shape in SHAPES.into_iter().flat_map(|shape| [shape; 3]) {
-            for check in [check_reductions::<u8>, check_reductions::<bf16>, check_reductions::<f32>, check_reductions::<f64>] {
-                check(rng, shape, device);
-            }
-        }
-    }
-
-    fn outputs_beyond_the_cache_are_whole(device) {
-        let (rows, columns) = (2051, 1539);
-        let x = NDArray::<i32>::arange(0, rows * columns, 1, device).unwrap().reshape([rows, columns]).unwrap();
-        assert!((&x + 1).iter().unwrap().eq(1..=rows * columns));
-        assert!(x.t().contiguous(Order::C).unwrap().iter().unwrap().eq((0..columns).flat_map(|j| (0..rows).map(move |i| i * columns + j))));
-        let halves = NDArray::full([7_000_003], 1.5f32, device).unwrap().cast::<f16>();
-        assert!(halves.iter().unwrap().all(|x| x == f16::from_f32(1.5)));
-    }
-
-    fn all_pairs_reach_every_pair(device) {
-        let rng = &mut Rng::with_seed(5);
-        for [m, n, depth] in [[131, 1100, 5], [67, 70, 300], [1500, 1501, 2]] {
-            let [x, y] = [m, n].map(|rows| Layout::any(rng).sample(rng, DType::F32, &[rows, depth], Data::Tame).on(device));
-            for op in Reduce3Op::all() {
-                let expected = x.insert_axis(1).unwrap().reduce3(op, &y, 2).unwrap();
-                assert_same(&x.all_pairs(op, &y).unwrap(), &expected, 2e-5, &format!("{op:?} of {m}, {n}, {depth}"));
-            }
-        }
-    }
-
-    fn reductions_repeat_bit_for_bit(device) {
-        let x = random(&mut Rng::with_seed(6), DType::F64, &[700, 901], Data::Tame).to_device(device).unwrap();
-        for axes in [vec![0], vec![1], vec![0, 1]] {
-            let first = x.reduce(ReduceOp::Var, &axes).unwrap();
-            (0..5).for_each(|_| assert_same(&x.reduce(ReduceOp::Var, &axes).unwrap(), &first, 0.0, "var"));
+fn maps_reach_every_element(device: &Device) {
+    let rng = &mut Rng::with_seed(3);
+    for shape in SHAPES {
+        for check in [check_maps::<u8>, check_maps::<f16>, check_maps::<f32>, check_maps::<f32>, check_maps::<i64>] {
+            check(rng, shape, device);
         }
     }
 }
+
+fn reductions_reach_every_item(device: &Device) {
+    let rng = &mut Rng::with_seed(4);
+    for shape in SHAPES.into_iter().flat_map(|shape| [shape; 3]) {
+        for check in
+            [check_reductions::<u8>, check_reductions::<bf16>, check_reductions::<f32>, check_reductions::<f64>]
+        {
+            check(rng, shape, device);
+        }
+    }
+}
+
+fn outputs_beyond_the_cache_are_whole(device: &Device) {
+    let (rows, columns) = (2051, 1539);
+    let x = NDArray::<i32>::arange(0, rows * columns, 1, device).unwrap().reshape([rows, columns]).unwrap();
+    assert!((&x + 1).iter().unwrap().eq(1..=rows * columns));
+    assert!(
+        x.t()
+            .contiguous(Order::C)
+            .unwrap()
+            .iter()
+            .unwrap()
+            .eq((0..columns).flat_map(|j| (0..rows).map(move |i| i * columns + j)))
+    );
+    let halves = NDArray::full([7_000_003], 1.5f32, device).unwrap().cast::<f16>();
+    assert!(halves.iter().unwrap().all(|x| x == f16::from_f32(1.5)));
+}
+
+fn all_pairs_reach_every_pair(device: &Device) {
+    let rng = &mut Rng::with_seed(5);
+    for [m, n, depth] in [[131, 1100, 5], [67, 70, 300], [1500, 1501, 2]] {
+        let [x, y] = [m, n].map(|rows| Layout::any(rng).sample(rng, DType::F32, &[rows, depth], Data::Tame).on(device));
+        for op in Reduce3Op::all() {
+            let expected = x.insert_axis(1).unwrap().reduce3(op, &y, 2).unwrap();
+            assert_same(&x.all_pairs(op, &y).unwrap(), &expected, 2e-5, &format!("{op:?} of {m}, {n}, {depth}"));
+        }
+    }
+}
+
+fn reductions_repeat_bit_for_bit(device: &Device) {
+    let x = random(&mut Rng::with_seed(6), DType::F64, &[700, 901], Data::Tame).to_device(device).unwrap();
+    for axes in [vec![0], vec![1], vec![0, 1]] {
+        let first = x.reduce(ReduceOp::Var, &axes).unwrap();
+        (0..5).for_each(|_| assert_same(&x.reduce(ReduceOp::Var, &axes).unwrap(), &first, 0.0, "var"));
+    }
+}
+
+on_each_backend!(
+    maps_reach_every_element,
+    reductions_reach_every_item,
+    outputs_beyond_the_cache_are_whole,
+    all_pairs_reach_every_pair,
+    reductions_repeat_bit_for_bit
+);
 
 #[test]
 fn the_thread_count_changes_no_bit() {

@@ -35,15 +35,12 @@ impl Memory {
     }
 
     fn read(&mut self, operands: &[Operand], offsets: &[isize]) -> Vec<Literal> {
-        let mut read = |operand: &Operand, offset| {
-            let bits = self.element(operand, offset).iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-            Literal::from_bits(operand.dtype, bits).cast(operand.dtype.compute())
+        let read = |(operand, &offset): (&Operand, &isize)| {
+            let stored =
+                || self.element(operand, offset).iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+            Literal::from_bits(operand.dtype, operand.constant.unwrap_or_else(stored)).cast(operand.dtype.compute())
         };
-        operands
-            .iter()
-            .zip(offsets)
-            .map(|(operand, &offset)| operand.constant.unwrap_or_else(|| read(operand, offset)))
-            .collect()
+        operands.iter().zip(offsets).map(read).collect()
     }
 
     fn write(&mut self, operand: &Operand, offset: isize, value: Literal) {

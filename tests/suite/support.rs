@@ -28,15 +28,14 @@ pub fn gpu() -> Option<Device> {
     };
     assert!(std::env::var("ND_REQUIRE_CUDA").as_deref() != Ok("1"), "ND_REQUIRE_CUDA is set, but {error}");
     // Straight to the stream, since the harness hides what a passing test prints.
-    writeln!(std::io::stderr(), "SKIPPED {}: {error}", std::thread::current().name().unwrap_or("a GPU test")).unwrap();
+    let notice = format!("SKIPPED {}: {error}\n", std::thread::current().name().unwrap_or("a GPU test"));
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
     None
 }
 
 /// Makes the tests `name::cpu`, over every instruction set, and `name::cuda` of each function of a device.
 macro_rules! on_each_backend {
-    ($(fn $name:ident($device:ident) $body:block)*) => {$(
-        fn $name($device: &Device) $body
-
+    ($($name:ident),* $(,)?) => {$(
         mod $name {
             #[test]
             fn cpu() {
@@ -112,9 +111,8 @@ pub fn random(rng: &mut Rng, dtype: DType, shape: &[usize], data: Data) -> DynAr
         _ => (rng.f64() * 240.0 - 120.0).into(),
     };
     with_dtype!(dtype, T => {
-        let element = |_: &[usize]| Some(draw().get::<T>()).filter(|&x| data != Data::Nonzero || x != T::default());
-        let mut element = element;
-        NDArray::<T>::from_fn(shape, &cpu(), |at| element(at).unwrap_or(1.cast())).unwrap().erase()
+        let mut element = || Some(draw().get::<T>()).filter(|&x| data != Data::Nonzero || x != T::default());
+        NDArray::<T>::from_fn(shape, &cpu(), |_| element().unwrap_or(1.cast())).unwrap().erase()
     })
 }
 

@@ -1,4 +1,5 @@
-//! `cargo xtask kernels` recompiles the stale units in `kernels/modules`. `cargo xtask source UNIT` prints one's source.
+//! `cargo xtask kernels` recompiles the stale units in `kernels/modules`.
+//! `cargo xtask source UNIT` prints one's source.
 
 use std::collections::BTreeMap;
 use std::io::Read;

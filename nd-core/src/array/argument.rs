@@ -57,7 +57,7 @@ impl<'a, T: Kind> Argument<'a, T> {
     #[inline]
     pub(crate) fn input(&self, dtype: DType) -> Result<Input<'_>> {
         match self.as_input() {
-            Input::Constant(_, value) => value.fit(dtype).map(Input::constant),
+            Input::Constant(value) => value.fit(dtype).map(Input::constant),
             array => Ok(array),
         }
     }

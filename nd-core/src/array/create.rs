@@ -60,7 +60,7 @@ macro_rules! lists {
 
             fn flatten(&self, shape: &[usize], elements: &mut Vec<I::Elem>) -> Result<()> {
                 if self.len() != shape[0] {
-                    bail!(Shape, "the lists are ragged: one has {} entries where the first has {}", self.len(), shape[0]);
+                    bail!(Shape, "the lists are ragged: one has {} entries, the first {}", self.len(), shape[0]);
                 }
                 self.iter().try_for_each(|item| item.flatten(&shape[1..], elements))
             }

@@ -152,8 +152,8 @@ impl Row {
             Operands::Swapped => SmallVec::from_slice(&[operands[1], operands[0]]),
             Operands::SecondOnly => SmallVec::from_slice(&operands[1..]),
         };
-        for parameter in parameters.iter().flatten() {
-            inputs.push(Input::Constant(dtype, parameter.fit(dtype.compute())?));
+        for (parameter, dtype) in parameters.iter().flatten().zip(self.parameter_dtypes(dtype)) {
+            inputs.push(Input::Constant(parameter.fit(dtype)?));
         }
         then(Map { name: self.name, kernel, inputs: &inputs }, self.result_dtype(dtype))
     }

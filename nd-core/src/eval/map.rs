@@ -5,21 +5,19 @@ use smallvec::SmallVec;
 use super::{Raw, check_same_device, plan};
 use crate::backend::{Axis, MapLaunch, Nest, Operand, Outcome};
 use crate::kernel::MapKernel;
-use crate::layout::{Layout, Shape, broadcast_with};
+use crate::layout::{Layout, broadcast_with, copied};
 use crate::{Argument, DType, Device, DynArray, Erased, Literal, Order, Result, View, bail};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Input<'a> {
     Array(&'a Raw),
-    /// A value that stands in for an array of that dtype. It may have the precision of the compute type.
-    Constant(DType, Literal),
+    Constant(Literal),
 }
 
 impl<'a> Input<'a> {
     #[inline]
     pub fn constant(value: impl Into<Literal>) -> Self {
-        let value = value.into();
-        Self::Constant(value.dtype(), value)
+        Self::Constant(value.into())
     }
 
     #[inline]
@@ -31,7 +29,7 @@ impl<'a> Input<'a> {
     pub fn dtype(&self) -> DType {
         match *self {
             Self::Array(raw) => raw.dtype,
-            Self::Constant(dtype, _) => dtype,
+            Self::Constant(value) => value.dtype(),
         }
     }
 
@@ -41,10 +39,7 @@ impl<'a> Input<'a> {
         let dtype = self.dtype().seen_as(taken);
         match *self {
             Self::Array(raw) => Operand { dtype, ..raw.operand() },
-            Self::Constant(own, value) => {
-                let value = if own == dtype { value.cast(taken) } else { Literal::from_bits(taken, value.bits()) };
-                Operand { dtype, address: 0, constant: Some(value) }
-            }
+            Self::Constant(value) => Operand { dtype, address: 0, constant: Some(value.bits()) },
         }
     }
 }
@@ -62,12 +57,12 @@ pub(crate) struct Map<'a> {
 pub(super) fn result_layout<'a>(inputs: &[Input<'a>]) -> Result<(&'a Device, Layout)> {
     let mut arrays = inputs.iter().filter_map(Input::array);
     let Some(first) = arrays.next() else { bail!(Argument, "all operands are scalars: one must be an array") };
-    let mut shape = Shape::from_slice(first.shape());
+    let mut shape = copied(first.shape());
     for array in arrays {
         check_same_device(first.device(), array.device())?;
         broadcast_with(&mut shape, array.shape())?;
     }
-    let layout = match inputs.iter().filter_map(Input::array).find(|array| *array.shape() == *shape) {
+    let layout = match inputs.iter().filter_map(Input::array).find(|array| array.shape().iter().eq(&shape)) {
         Some(model) => model.layout.dense_like()?,
         None => Layout::dense(&shape, Order::C)?,
     };

@@ -1,11 +1,11 @@
 //! Reduction launches.
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use super::{Input, Raw, check_same_device, plan};
 use crate::backend::{Axis, Nest, ReduceLaunch};
 use crate::kernel::ReduceKernel;
-use crate::layout::{AxisSet, Layout, Shape, broadcast_with, checked_len};
+use crate::layout::{AxisSet, Layout, Shape, broadcast_with, checked_len, copied};
 use crate::{Axes, DType, Order, Result, bail};
 
 /// A kernel with inputs of the dtypes that it takes.
@@ -51,7 +51,7 @@ pub(super) fn produce(
 
 impl Reduce<'_> {
     pub fn run(&self, axes: &Axes, target: Option<&Raw>) -> Result<Option<Raw>> {
-        let mut shape = Shape::from_slice(self.inputs[0].shape());
+        let mut shape = copied(self.inputs[0].shape());
         for other in &self.inputs[1..] {
             broadcast_with(&mut shape, other.shape())?;
             checked_len(&shape)?;
@@ -79,7 +79,8 @@ impl Reduce<'_> {
     }
 
     fn plan(&self, shape: &[usize], set: AxisSet, output: &Raw) -> ReduceLaunch {
-        let mut operands: SmallVec<_> = smallvec![output.operand()];
+        let mut operands: SmallVec<_> = SmallVec::new();
+        operands.push(output.operand());
         self.inputs.iter().for_each(|input| operands.push(input.operand()));
         let (mut kept, mut reduced) = (Nest::new(), Nest::new());
         let mut output_strides = output.layout.axes().rev().filter(|&(len, _)| len > 1).map(|(_, stride)| stride);
@@ -92,14 +93,15 @@ impl Reduce<'_> {
             } else {
                 (&mut kept, output_strides.next().expect("the output has every kept axis"))
             };
-            let mut strides: SmallVec<_> = smallvec![first];
+            let mut strides = copied(&[first]);
             self.inputs.iter().for_each(|input| strides.push(input.layout.broadcast_stride(axis, shape.len())));
-            nest.insert(0, Axis { len, strides });
+            nest.push(Axis { len, strides });
         }
         if !self.kernel.is_positional() {
             plan::face_forwards(&mut reduced, &mut operands, 1, 1..);
         }
         for nest in [&mut kept, &mut reduced] {
+            nest.reverse();
             plan::sort_and_merge(nest, operands.len(), Axis::spacing);
         }
         ReduceLaunch { kernel: self.kernel, operands, kept, reduced, parameter: self.parameter }

@@ -17,7 +17,7 @@ pub trait Formula: 'static {
     const NAME: &'static str;
     /// Whether it may call [`Scope::raise`]. If not, faults are ignored and a launch is cheaper.
     const CAN_FAULT: bool = true;
-    /// Whether it has no branch or loop. The compiler then vectorises its one-lane form, which gives narrow
+    /// Whether it has no branch or loop. The compiler may then vectorise its one-lane form, which gives narrow
     /// types more lanes than the explicit vectors do.
     const STRAIGHT: bool = false;
     /// The types of one element of each input.
@@ -72,6 +72,8 @@ pub trait Reduction: 'static {
 
 /// A reduction of two rows as one plain running sum, which a blocked loop can keep in registers.
 pub trait PairSum: 'static {
+    /// Whether the sum is multiplied by the [`weight`](Self::weight) of each row before it is finished.
+    const WEIGHTED: bool = false;
     /// The type of the elements and of the result.
     type Item: Real;
     /// The reduction that this stands for. It redoes the pairs whose sum is unreliable.
@@ -83,6 +85,12 @@ pub trait PairSum: 'static {
         x: Value<E, Self::Item>,
         y: Value<E, Self::Item>,
     ) -> Value<E, Self::Item>;
+
+    /// A row's weight, given its sum with itself.
+    #[inline(always)]
+    fn weight<E: Executor>(_own_sum: Value<E, Self::Item>) -> Value<E, Self::Item> {
+        Value::of(1.0)
+    }
 
     /// The result, and where overflow or underflow has made it unreliable.
     fn finish<E: Executor>(sum: Value<E, Self::Item>) -> (Value<E, Self::Item>, Mask<E>);

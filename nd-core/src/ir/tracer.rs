@@ -123,7 +123,7 @@ impl Executor for Tracer {
         define(Expr::Lookup(table.iter().map(|&entry| entry.into()).collect(), index.0))
     }
 
-    fn when<B: Bundle<Self>>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
+    fn when<B: Bundle<Self>, const RARE: bool>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
         let (body, results) = (block(body).0, B::gather(&mut Fresh));
         push(Instr::When { results: variables(results), condition: condition.0, skipped: variables(skipped), body });
         results

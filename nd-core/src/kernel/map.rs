@@ -10,14 +10,11 @@ use crate::ir::{Program, trace};
 use crate::lanes::{DTypes, Isa, OneLane, Scope, Target, Types, Values, Vector, per_isa};
 use crate::ops::Module;
 
-/// The most lanes that a loop takes at once.
-const MOST_LANES: usize = 64;
-
 #[derive(Clone, Copy)]
 struct Loop {
     /// The least length that `run` takes.
     lanes: usize,
-    run: unsafe fn(usize, &[*mut u8]) -> Faults,
+    run: unsafe fn(usize, &[*mut u8], u32) -> Faults,
 }
 
 /// A [`Formula`] that can be launched. See [`map`](crate::map).
@@ -27,6 +24,7 @@ pub struct MapKernel {
     module: Option<Module>,
     can_fault: bool,
     light: bool,
+    on_vectors: bool,
     copies: bool,
     inputs: DTypes,
     outputs: DTypes,
@@ -35,6 +33,9 @@ pub struct MapKernel {
 }
 
 impl MapKernel {
+    /// The most elements that a loop takes at once.
+    pub const MOST_LANES: usize = 64;
+
     /// The kernel of a formula.
     pub const fn of<F: Formula>() -> &'static Self {
         const { &Self::new::<F>(None) }
@@ -47,6 +48,7 @@ impl MapKernel {
             module,
             can_fault: F::CAN_FAULT,
             light: F::STRAIGHT && !F::CAN_FAULT,
+            on_vectors: runs_on_vectors::<F>(),
             copies: false,
             inputs: F::Inputs::DTYPES,
             outputs: F::Outputs::DTYPES,
@@ -99,24 +101,35 @@ impl MapKernel {
         (self.trace)()
     }
 
+    /// Whether [`run`](Self::run) takes inputs that do not advance.
+    pub fn takes_fixed_inputs(&self) -> bool {
+        self.on_vectors
+    }
+
     /// Runs the formula on `len` elements of host memory.
     ///
     /// # Safety
     /// The machine has `isa`. `operands` are the outputs and then the inputs, each `len` contiguous elements of
-    /// the kernel's type for it. `len` is not zero, and no output overlaps another operand.
+    /// the kernel's type for it. `len` is not zero, and no output overlaps another operand. If the kernel
+    /// [takes such](Self::takes_fixed_inputs), an input whose bit is set in `fixed` may instead be
+    /// [`MOST_LANES`](Self::MOST_LANES) copies of one value.
     #[inline]
-    pub unsafe fn run(&self, isa: Isa, len: usize, operands: &[*mut u8]) -> Faults {
+    pub unsafe fn run(&self, isa: Isa, len: usize, operands: &[*mut u8], fixed: u32) -> Faults {
         let chosen = self.loops[isa as usize];
         // SAFETY: as the caller promises.
         unsafe {
-            if len >= chosen.lanes { (chosen.run)(len, operands) } else { self.run_padded(chosen, len, operands) }
+            if len >= chosen.lanes {
+                (chosen.run)(len, operands, fixed)
+            } else {
+                self.run_padded(chosen, len, operands)
+            }
         }
     }
 
     /// Fills the spare lanes with copies of the elements, so that they fault or loop only as those do.
     unsafe fn run_padded(&self, chosen: Loop, len: usize, operands: &[*mut u8]) -> Faults {
-        let mut buffers = MaybeUninit::<[[u64; MOST_LANES]; DTypes::CAPACITY]>::uninit();
-        let first = buffers.as_mut_ptr().cast::<[u64; MOST_LANES]>();
+        let mut buffers = MaybeUninit::<[[u64; Self::MOST_LANES]; DTypes::CAPACITY]>::uninit();
+        let first = buffers.as_mut_ptr().cast::<[u64; Self::MOST_LANES]>();
         let padded = local(operands.len(), |at| first.wrapping_add(at).cast::<u8>());
         // SAFETY: each buffer has room for all lanes of any type, and the caller provides `len` elements.
         unsafe {
@@ -128,7 +141,7 @@ impl MapKernel {
                     filled *= 2;
                 }
             }
-            let faults = (chosen.run)(chosen.lanes, &padded);
+            let faults = (chosen.run)(chosen.lanes, &padded, 0);
             for (at, dtype) in self.outputs.iter().enumerate() {
                 operands[at].copy_from_nonoverlapping(padded[at], len * dtype.size());
             }
@@ -143,49 +156,63 @@ impl fmt::Debug for MapKernel {
     }
 }
 
+/// Whether a formula gets explicit vectors. A straight one gains from them only if an input may stay fixed, and
+/// loses if its types are narrow or mixed, or if it divides integers.
+const fn runs_on_vectors<F: Formula>() -> bool {
+    let (inputs, outputs) = (F::Inputs::DTYPES, F::Outputs::DTYPES);
+    let (all, size) = (inputs.then(outputs), inputs.get(0).size());
+    !F::STRAIGHT || (!F::CAN_FAULT && inputs.count() > 1 && size >= 4 && all.bytes() == size * all.count())
+}
+
 impl Loop {
     /// Four registers of the leading type are worked on at once, which hides their latency.
     const fn new<F: Formula, X: Target>() -> Self {
-        let lanes = if F::STRAIGHT {
+        let lanes = if !runs_on_vectors::<F>() {
             1
         } else if F::Inputs::DTYPES.leads_wide() {
             X::Lanes::<f64, 2>::LANES
         } else {
             X::Lanes::<f32, 4>::LANES
         };
-        assert!(lanes <= MOST_LANES);
+        assert!(lanes <= MapKernel::MOST_LANES);
         Self { lanes, run: entry::<F, X> }
     }
 }
 
-unsafe fn entry<F: Formula, X: Target>(len: usize, operands: &[*mut u8]) -> Faults {
+unsafe fn entry<F: Formula, X: Target>(len: usize, operands: &[*mut u8], fixed: u32) -> Faults {
     // SAFETY: see `MapKernel::run`, which also sees to the least length.
     X::enter(inlined!(move || unsafe {
-        if const { F::STRAIGHT } {
-            sweep::<F, OneLane>(len, operands)
+        if const { !runs_on_vectors::<F>() } {
+            sweep::<F, OneLane>(len, operands, 0)
         } else if const { F::Inputs::DTYPES.leads_wide() } {
-            sweep::<F, X::Lanes<f64, 2>>(len, operands)
+            sweep::<F, X::Lanes<f64, 2>>(len, operands, fixed)
         } else {
-            sweep::<F, X::Lanes<f32, 4>>(len, operands)
+            sweep::<F, X::Lanes<f32, 4>>(len, operands, fixed)
         }
     }))
 }
 
 #[inline(always)]
-unsafe fn sweep<F: Formula, E: Vector>(len: usize, operands: &[*mut u8]) -> Faults {
+unsafe fn sweep<F: Formula, E: Vector>(len: usize, operands: &[*mut u8], fixed: u32) -> Faults {
     let outputs = const { F::Outputs::DTYPES.count() };
-    let starts = local(outputs + const { F::Inputs::DTYPES.count() }, inlined!(|at| operands[at]));
+    let count = outputs + const { F::Inputs::DTYPES.count() };
+    let starts = local(count, inlined!(|at| operands[at]));
+    let moves = local(count, inlined!(|at| (fixed >> at & 1) as isize - 1));
     let mut scope = Scope::<E>::all();
-    let mut next = 0;
+    // Where stores are the limit, the second vector moves back to start on a cache line.
+    let aligns = F::STRAIGHT && E::LANES >= 16 && len >= 4 * E::LANES;
+    let (mut next, mut overlap) =
+        (0, if aligns { starts[0].addr() % 64 / const { F::Outputs::DTYPES.get(0).size() } } else { 0 });
     while next < len {
         // The last vector moves back to end with the data, and recomputes what it overlaps.
         let at = if const { E::LANES == 1 } { next } else { next.min(len - E::LANES) } as isize;
         // SAFETY: all lanes from `at` lie within `len`.
         unsafe {
-            let inputs: Values<E, F::Inputs> = load(Columns::new(&starts, outputs, inlined!(|_| at)));
+            let inputs: Values<E, F::Inputs> =
+                load(Columns::new(&starts, outputs, inlined!(|input| at & moves[input])));
             store(Columns::new(&starts, 0, inlined!(|_| at)), F::apply(&mut scope, inputs));
         }
-        next += E::LANES;
+        next += E::LANES - std::mem::take(&mut overlap);
     }
     if F::CAN_FAULT { scope.faults() } else { Faults::NONE }
 }

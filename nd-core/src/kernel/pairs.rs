@@ -5,13 +5,15 @@ use std::fmt;
 use super::FoldPrograms;
 use crate::formula::{Fold, PairSum, Reduction};
 use crate::ir::{Program, Tracer, trace};
-use crate::lanes::{Isa, Target, Value, Vector, per_isa};
+use crate::lanes::{Isa, OneLane, Target, Value, Vector, per_isa};
 
 /// The functions of a [`PairSum`] as IR.
 #[derive(Clone, Debug)]
 pub struct PairPrograms {
     /// `(sum, x, y) → sum`
     pub add: Program,
+    /// `sum of a row with itself → weight`, if the sum is weighted.
+    pub weight: Option<Program>,
     /// `sum → (result, unreliable: bool)`
     pub finish: Program,
     /// The reduction that redoes an unreliable pair.
@@ -33,11 +35,16 @@ pub struct PairTile {
     pub results: *mut u8,
 }
 
+struct Loop {
+    panel_width: usize,
+    run: unsafe fn(&PairTile),
+}
+
 /// A [`PairSum`] that can be launched.
 pub struct PairKernel {
     name: &'static str,
     trace: fn() -> PairPrograms,
-    loops: [(usize, unsafe fn(&PairTile)); 4],
+    loops: [Loop; 4],
 }
 
 impl PairKernel {
@@ -49,10 +56,11 @@ impl PairKernel {
             name: P::Exact::NAME,
             trace: || PairPrograms {
                 add: trace(|(sum, x, y)| P::add::<Tracer>(sum, x, y)),
+                weight: P::WEIGHTED.then(|| trace(P::weight::<Tracer>)),
                 finish: trace(P::finish::<Tracer>),
                 exact: super::reduce::programs::<P::Exact, _>(),
             },
-            loops: per_isa!(X => (width::<P, X>(), entry::<P, X>)),
+            loops: per_isa!(X => Loop { panel_width: width::<P, X>(), run: entry::<P, X> }),
         }
     }
 
@@ -68,7 +76,7 @@ impl PairKernel {
 
     /// The rows of y in a panel.
     pub fn panel_width(&self, isa: Isa) -> usize {
-        self.loops[isa as usize].0
+        self.loops[isa as usize].panel_width
     }
 
     /// Computes a tile.
@@ -77,7 +85,7 @@ impl PairKernel {
     /// The machine has `isa`, and the tile's pointers are as it describes them.
     pub unsafe fn run(&self, isa: Isa, tile: &PairTile) {
         // SAFETY: as the caller promises.
-        unsafe { (self.loops[isa as usize].1)(tile) }
+        unsafe { (self.loops[isa as usize].run)(tile) }
     }
 }
 
@@ -105,58 +113,52 @@ unsafe fn entry<P: PairSum, X: Target>(tile: &PairTile) {
 #[inline(always)]
 unsafe fn sweep<P: PairSum, X: Target, E: Vector>(tile: PairTile) {
     let PairTile { rows, panels, panel_count, depth, results } = tile;
+    let (rows, zero) = (rows.map(<*const u8>::cast::<P::Item>), Value::<E, P::Item>::of(0.0));
     // SAFETY: every access stays inside what the tile describes.
     unsafe {
+        let mut own_sums = [Value::<OneLane, P::Item>::of(0.0); PairKernel::ROWS];
+        for at in 0..if P::WEIGHTED { depth } else { 0 } {
+            for (sum, row) in own_sums.iter_mut().zip(rows) {
+                *sum = P::add(*sum, Value::splat(*row.add(at)), Value::splat(*row.add(at)));
+            }
+        }
+        let weights = own_sums.map(|sum| P::weight(sum).get());
         for index in 0..panel_count {
             let panel = panels.cast::<P::Item>().add(index * depth * E::LANES);
-            let mut sums = [Value::<E, P::Item>::of(0.0); PairKernel::ROWS];
+            let (mut sums, mut own_sum) = ([zero; PairKernel::ROWS], zero);
             for at in 0..depth {
                 let y = E::load(panel.add(at * E::LANES));
+                own_sum = P::add(own_sum, y, y);
                 for row in 0..PairKernel::ROWS {
-                    sums[row] = P::add(sums[row], Value::splat(*rows[row].cast::<P::Item>().add(at)), y);
+                    sums[row] = P::add(sums[row], Value::splat(*rows[row].add(at)), y);
                 }
             }
-            let place = inlined!(|row: usize| results.cast::<P::Item>().add((row * panel_count + index) * E::LANES));
-            let mut doubtful = Value::<E, bool>::splat(false);
-            for (row, sum) in sums.into_iter().enumerate() {
+            let panel_weights = P::weight(own_sum);
+            for row in 0..PairKernel::ROWS {
+                let sum = if P::WEIGHTED { sums[row] * Value::splat(weights[row]) * panel_weights } else { sums[row] };
                 let (result, unreliable) = P::finish(sum);
-                E::store(place(row), result);
-                doubtful = doubtful | unreliable;
-            }
-            if E::any(doubtful) {
-                for (row, start) in rows.into_iter().enumerate() {
-                    redo::<P, X, E>(start.cast(), panel, depth, place(row));
-                }
+                let result = unreliable.patch(result, inlined!(|| redo::<P, X, E>(rows[row], panel, depth)));
+                E::store(results.cast::<P::Item>().add((row * panel_count + index) * E::LANES), result);
             }
         }
     }
 }
 
-/// Replaces the unreliable results of one row and one panel.
+/// The exact results of one row and one panel.
 #[inline(never)]
 unsafe fn redo<P: PairSum, X: Target, E: Vector>(
     row: *const P::Item,
     panel: *const P::Item,
     depth: usize,
-    results: *mut P::Item,
-) {
+) -> Value<E, P::Item> {
     type Exact<P> = <<P as PairSum>::Exact as Reduction>::Fold;
     // SAFETY: the pointers are those of `sweep`.
     X::enter(inlined!(move || unsafe {
-        let item = inlined!(|at: usize| (Value::splat(*row.add(at)), E::load(panel.add(at * E::LANES))));
-        let mut sum = Value::of(0.0);
+        let (mut state, zero) = (Exact::<P>::identity::<E>(), Value::splat(0));
         for at in 0..depth {
-            let (x, y) = item(at);
-            sum = P::add(sum, x, y);
+            let item = (Value::splat(*row.add(at)), E::load(panel.add(at * E::LANES)));
+            state = Exact::<P>::step::<E, 1>(state, [item], zero, zero);
         }
-        let (result, unreliable) = P::finish(sum);
-        if E::any(unreliable) {
-            let (mut state, zero) = (Exact::<P>::identity::<E>(), Value::splat(0));
-            for at in 0..depth {
-                state = Exact::<P>::step::<E, 1>(state, [item(at)], zero, zero);
-            }
-            let exact = P::Exact::finish::<E>(state, Value::splat(depth as f64), Value::splat(0.0));
-            E::store(results, unreliable.select(exact, result));
-        }
-    }));
+        P::Exact::finish::<E>(state, Value::splat(depth as f64), Value::splat(0.0))
+    }))
 }

@@ -48,6 +48,10 @@ pub struct Sweep<'a> {
     pub tail: usize,
     /// Whether to start from the identity, ignoring the stored states.
     pub fresh: bool,
+    /// Whether to read eight distant parts of a block's vectors at once, which main memory serves faster than one.
+    pub spread: bool,
+    /// Whether to take the blocks from four distant parts in turn, for the same reason.
+    pub interleave: bool,
     /// The position of each block's first element.
     pub position: i64,
     /// What the position gains from one vector to the next.
@@ -204,15 +208,21 @@ static LANE_NUMBERS: [i64; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 
 
 fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
     const { assert!(E::LANES <= LANE_NUMBERS.len()) };
-    let Sweep { inputs, blocks, rows, tail, fresh, position, row_stride, lane_stride } = *sweep;
+    let Sweep { inputs, blocks, rows, tail, fresh, spread, interleave, position, row_stride, lane_stride } = *sweep;
     let count = const { F::Inputs::DTYPES.count() };
     let starts = local(count, inlined!(|at| inputs[at].start.cast_mut()));
     let steps = local(count, inlined!(|at| (inputs[at].block_step, inputs[at].row_step)));
     let lane: Value<E, i64> = E::load(LANE_NUMBERS.as_ptr());
-    let (first, stride) = (Value::splat(position) + lane * Value::splat(lane_stride), Value::splat(row_stride));
+    // A group's first vectors are `advance` apart, and its eight vectors `apart`.
+    let (advance, apart) = if spread { (1, rows / 8) } else { (8, 1) };
+    // Opaque, or the compiler multiplies anew for each vector.
+    let gaps = local(count, inlined!(|at| std::hint::black_box(apart as isize * steps[at].1)));
+    let first = Value::splat(position) + lane * Value::splat(lane_stride);
+    let stride = Value::splat(apart as i64 * row_stride);
     let back = tail as isize - E::LANES as isize;
     let in_tail = lane.cast::<i32>().ge(Value::<E, i32>::splat(-back as i32));
-    for index in 0..blocks {
+    for turn in 0..blocks {
+        let index = if interleave && turn < blocks & !3 { turn % 4 * (blocks / 4) + turn / 4 } else { turn };
         let item = inlined!(|row: usize, shift: isize| {
             let offset = inlined!(|at: usize| index as isize * steps[at].0 + row as isize * steps[at].1 + shift);
             load::<E, Values<E, F::Inputs>>(Columns::new(&starts, 0, offset))
@@ -221,13 +231,14 @@ fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
             first + Value::splat(row as i64 * row_stride + shift as i64 * lane_stride)
         });
         let mut state = if fresh { F::identity::<E>() } else { load(block::<F, E>(states, index)) };
-        let mut row = 0;
-        while row + 8 <= rows {
-            let [a, b, c, d] = [item(row, 0), item(row + 1, 0), item(row + 2, 0), item(row + 3, 0)];
-            let items = [a, b, c, d, item(row + 4, 0), item(row + 5, 0), item(row + 6, 0), item(row + 7, 0)];
+        let mut firsts = local(count, inlined!(|at| index as isize * steps[at].0));
+        for row in (0..rows / 8).map(|group| group * advance) {
+            let nth = inlined!(|nth: isize| load(Columns::new(&starts, 0, inlined!(|at| firsts[at] + nth * gaps[at]))));
+            let items = [nth(0), nth(1), nth(2), nth(3), nth(4), nth(5), nth(6), nth(7)];
             state = F::step::<E, 8>(state, items, position(row, 0), stride);
-            row += 8;
+            firsts = local(count, inlined!(|at| firsts[at] + advance as isize * steps[at].1));
         }
+        let mut row = rows & !7;
         while row < rows + usize::from(tail > 0) {
             let shift = if row < rows { 0 } else { back };
             let next = F::step::<E, 1>(state, [item(row, shift)], position(row, shift), stride);
@@ -267,7 +278,9 @@ fold_loop!(collapse<F: Fold>(states: *mut u8, blocks: usize) for F, {
     }
 });
 
-fold_loop!(finish<R: Reduction>(results: *mut u8, states: *const u8, blocks: usize, count: f64, parameter: f64) for R::Fold, {
+fold_loop!(finish<R: Reduction>(
+    results: *mut u8, states: *const u8, blocks: usize, count: f64, parameter: f64
+) for R::Fold, {
     for index in 0..blocks {
         let state = load(block::<R::Fold, E>(states, index));
         let result = R::finish::<E>(state, Value::splat(count), Value::splat(parameter));

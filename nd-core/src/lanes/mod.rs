@@ -50,7 +50,8 @@ pub trait Executor: Copy + 'static {
     /// `table[index]`, where an index past the end gives the last entry. The table is not empty.
     fn lookup<T: Numeric>(table: &'static [T], index: Value<Self, u32>) -> Value<Self, T>;
     /// `body()` where `condition` holds, else `skipped`. The body need not run if no lane wants it.
-    fn when<B: Bundle<Self>>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B;
+    /// `RARE` is a hint that it seldom does.
+    fn when<B: Bundle<Self>, const RARE: bool>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B;
     /// Replaces `state` by `body(lanes, state)` in the lanes where `running(state)`, until there are none.
     fn repeat<B: Bundle<Self>>(state: B, running: impl Fn(B) -> Mask<Self>, body: impl FnMut(Mask<Self>, B) -> B) -> B;
     /// Applies another formula, whose code exists once however often it is called.

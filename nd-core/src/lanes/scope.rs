@@ -36,7 +36,7 @@ impl<E: Executor> Scope<E> {
     #[inline(always)]
     pub fn when<B: Bundle<E>>(&mut self, condition: Mask<E>, skipped: B, body: impl FnOnce(&mut Self) -> B) -> B {
         let lanes = condition & self.active;
-        E::when(lanes, skipped, inlined!(|| self.within(lanes, body)))
+        E::when::<B, false>(lanes, skipped, inlined!(|| self.within(lanes, body)))
     }
 
     /// `while running(state) { state = body(state) }` in each lane.

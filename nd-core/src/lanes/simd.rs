@@ -214,8 +214,18 @@ impl<S: Level, M: Real, const K: usize> Executor for Lanes<S, M, K> {
     }
 
     #[inline(always)]
-    fn when<B: Bundle<Self>>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
-        if Self::any(condition) { body().zip(skipped, &condition) } else { skipped }
+    fn when<B: Bundle<Self>, const RARE: bool>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
+        /// Keeps the registers for the usual path.
+        #[cold]
+        fn seldom() {}
+
+        if !Self::any(condition) {
+            return skipped;
+        }
+        if RARE {
+            seldom();
+        }
+        body().zip(skipped, &condition)
     }
 
     #[inline(always)]

@@ -65,7 +65,7 @@ impl Executor for OneLane {
     }
 
     #[inline(always)]
-    fn when<B: Bundle<Self>>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
+    fn when<B: Bundle<Self>, const RARE: bool>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
         if condition.0 { body() } else { skipped }
     }
 

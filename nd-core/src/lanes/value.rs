@@ -93,7 +93,13 @@ impl<E: Executor> Mask<E> {
     /// `rare` also sees the other lanes' data. Code that loops or faults needs [`Scope::when`](super::Scope::when).
     #[inline(always)]
     pub fn patch<B: Bundle<E>>(self, usual: B, rare: impl FnOnce() -> B) -> B {
-        E::when(self, usual, rare)
+        E::when::<B, true>(self, usual, rare)
+    }
+
+    /// As [`patch`](Self::patch), for a condition that often holds.
+    #[inline(always)]
+    pub fn branch<B: Bundle<E>>(self, skipped: B, body: impl FnOnce() -> B) -> B {
+        E::when::<B, false>(self, skipped, body)
     }
 }
 

@@ -4,7 +4,7 @@ mod axes;
 mod reshape;
 mod slice;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 pub use axes::{Axes, Index, Indices, keepdims};
 pub(crate) use axes::{AxisSet, resolve_axis};
@@ -18,6 +18,23 @@ pub const MAX_RANK: usize = 32;
 pub(crate) type Shape = SmallVec<[usize; 4]>;
 pub(crate) type Strides = SmallVec<[isize; 4]>;
 
+/// A short list without a call of `memcpy`, which would show in the time of a small op.
+#[inline]
+pub(crate) fn copied<T: Copy + Default>(list: &[T]) -> SmallVec<[T; 4]> {
+    match list.len() {
+        len @ ..=4 => {
+            SmallVec::from_buf_and_len(std::array::from_fn(|at| list.get(at).copied().unwrap_or_default()), len)
+        }
+        _ => SmallVec::from_slice(list),
+    }
+}
+
+/// That many zeros, such as an offset for each operand, without a call of `memset`.
+#[inline]
+pub fn zeroed(len: usize) -> Strides {
+    if len <= 4 { Strides::from_buf_and_len([0; 4], len) } else { Strides::from_elem(0, len) }
+}
+
 /// The order of elements in memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Order {
@@ -29,11 +46,18 @@ pub enum Order {
 }
 
 /// Where an array's elements are in its storage. Strides and offset count elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(crate) struct Layout {
     pub shape: Shape,
     pub strides: Strides,
     pub offset: isize,
+}
+
+impl Clone for Layout {
+    #[inline]
+    fn clone(&self) -> Self {
+        Self { shape: copied(&self.shape), strides: copied(&self.strides), offset: self.offset }
+    }
 }
 
 /// The number of elements of a shape that is within the limits. Then no size or offset in bytes overflows.
@@ -51,7 +75,7 @@ pub(crate) fn checked_len(shape: &[usize]) -> Result<usize> {
 /// Widens `shape` to what it and `other` broadcast to.
 #[inline]
 pub(crate) fn broadcast_with(shape: &mut Shape, other: &[usize]) -> Result<()> {
-    if shape[..] == *other {
+    if shape.iter().eq(other) {
         return Ok(());
     }
     if shape.iter().rev().zip(other.iter().rev()).any(|(&a, &b)| a != b && a != 1 && b != 1) {
@@ -69,12 +93,12 @@ impl Layout {
     #[inline]
     fn packed(shape: &[usize], fastest_first: impl Iterator<Item = usize>) -> Result<Self> {
         checked_len(shape)?;
-        let (mut strides, mut stride): (Strides, _) = (smallvec![0; shape.len()], 1);
+        let (mut strides, mut stride): (Strides, _) = (zeroed(shape.len()), 1);
         for axis in fastest_first {
             strides[axis] = stride;
             stride *= shape[axis].max(1) as isize;
         }
-        Ok(Self { shape: Shape::from_slice(shape), strides, offset: 0 })
+        Ok(Self { shape: copied(shape), strides, offset: 0 })
     }
 
     #[inline]
@@ -88,7 +112,7 @@ impl Layout {
     /// A gapless layout with this shape, and the axes in this order in memory, so that a copy transposes nothing.
     #[inline]
     pub fn dense_like(&self) -> Result<Self> {
-        if self.shape.len() < 2 || self.repeats() {
+        if self.strides.is_sorted_by_key(|stride| std::cmp::Reverse(stride.unsigned_abs())) || self.repeats() {
             return Self::dense(&self.shape, Order::C);
         }
         let mut axes: Shape = (0..self.shape.len()).rev().collect();

@@ -28,7 +28,10 @@ pub fn builtins() -> Vec<Builtin> {
             let result = row.result_dtype(dtype);
             all.extend(row.pair_kernel(dtype).map(|kernel| Builtin::Pairs(kernel, dtype)));
             all.extend(match row.kernels {
-                Kernels::Map(kernel, _) => kernel(dtype).map(|kernel| map(kernel, result, &[dtype])),
+                Kernels::Map(kernel, _) => kernel(dtype).map(|kernel| {
+                    let operands = std::iter::repeat_n(dtype, kernel.inputs().count() - row.parameters.len());
+                    map(kernel, result, &operands.chain(row.parameter_dtypes(dtype)).collect::<Vec<_>>())
+                }),
                 Kernels::Reduce { kernel, .. } => kernel(dtype).map(|kernel| {
                     Builtin::Reduce(
                         kernel,

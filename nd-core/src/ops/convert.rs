@@ -9,7 +9,8 @@ use crate::kernel::MapKernel;
 use crate::lanes::{Compute, Executor, Numeric, Scope, Values};
 
 macro_rules! formulas {
-    ($($Name:ident<$($T:ident: $Bound:ident),+> $name:literal, $inputs:tt: $Inputs:ty => $Output:ty, $body:expr;)*) => {$(
+    ($($Name:ident<$($T:ident: $Bound:ident),+> $name:literal,
+       $inputs:tt: $Inputs:ty => $Output:ty, $body:expr;)*) => {$(
         struct $Name<$($T),+>(PhantomData<($($T,)+)>);
 
         impl<$($T: $Bound),+> Formula for $Name<$($T),+> {
@@ -30,7 +31,8 @@ macro_rules! formulas {
 formulas! {
     Cast<T: Compute, U: Compute> "cast", x: T => U, x.cast();
     Select<T: Compute> "select", (mask, x, y): (bool, T, T) => T, mask.select(x, y);
-    Ramp<W: Numeric, T: Compute> "ramp", (coarse, fine, start, step): (W, W, W, W) => T, (start + (coarse + fine) * step).cast();
+    Ramp<W: Numeric, T: Compute> "ramp", (coarse, fine, start, step): (W, W, W, W) => T,
+        (start + (coarse + fine) * step).cast();
 }
 
 const fn builtin<F: Formula>() -> &'static MapKernel {
@@ -54,18 +56,17 @@ const fn canonical(from: DType, to: DType) -> (DType, DType) {
     }
 }
 
+const fn is_canonical(from: DType, to: DType) -> bool {
+    canonical(from, to).0 as u8 == from as u8 && canonical(from, to).1 as u8 == to as u8
+}
+
 pub(crate) fn cast(from: DType, to: DType) -> &'static MapKernel {
     fn between<T: Compute, U: Compute>() -> Option<&'static MapKernel> {
-        if const {
-            canonical(T::DTYPE, U::DTYPE).0 as u8 == T::DTYPE as u8
-                && canonical(T::DTYPE, U::DTYPE).1 as u8 == U::DTYPE as u8
-        } {
-            Some(
-                const { &MapKernel::new::<Cast<T, U>>(Some(Module::Transform)).copying(T::DTYPE as u8 == U::DTYPE as u8) },
-            )
-        } else {
-            None
+        // A constant condition, so that the other pairs are never compiled.
+        if const { !is_canonical(T::DTYPE, U::DTYPE) } {
+            return None;
         }
+        Some(const { &builtin::<Cast<T, U>>().copying(T::DTYPE as u8 == U::DTYPE as u8) })
     }
     let (from, to) = if from == to { (from.bits(), to.bits()) } else { canonical(from, to) };
     let kernel = in_class!(Number, from, T => in_class!(Element, to, U => between::<T, U>()));

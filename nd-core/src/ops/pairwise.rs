@@ -3,7 +3,7 @@
 use super::{Outcome, Yields};
 use crate::eval::Form;
 use crate::formula::{arithmetic, math};
-use crate::{Argument, Kind, Result};
+use crate::{Argument, Result};
 
 family! {
     /// Functions of two elements. The second operand is an array, broadcast as in NumPy, or a scalar.
@@ -43,7 +43,7 @@ family! {
     /// x − y. Integers wrap.
     9 Sub "sub" sub(): Number -> Same, straight(x, y) => x - y;
     /// x == y, or |x − y| ≤ `tolerance`. By opcode that defaults to 1e-5.
-    10 Eps "eps" within(tolerance: <Self::Elem as Kind>::Scalar = 1e-5): Float -> Truth,
+    10 Eps "eps" within(tolerance: f64 = 1e-5): Float -> Truth,
         straight(x, y) => x.eq(y) | (x - y).abs().le(tolerance);
     /// x ≥ y.
     11 Gte "gte" greater_equal(): Number -> Truth, swapped(Lte);

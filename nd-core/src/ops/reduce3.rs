@@ -39,7 +39,7 @@ family! {
     /// √Σ(x − y)², without overflow or underflow.
     1 Euclidean "euclidean" euclidean(): Float -> Same, fold(Float => norm::Euclidean; norm::Euclidean);
     /// The cosine of the angle between x and y, or NaN if either is zero.
-    2 CosineSimilarity "cosinesimilarity" cosine_similarity(): Float -> Same, fold(Float => norm::Cosine);
+    2 CosineSimilarity "cosinesimilarity" cosine_similarity(): Float -> Same, fold(Float => norm::Cosine; norm::Cosine);
     /// Σx·y.
     3 Dot "dot" dot(): Float -> Same, fold(Float => sum::Dot; sum::Dot);
 }

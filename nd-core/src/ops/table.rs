@@ -52,6 +52,12 @@ impl Row {
         (self.yields)(dtype)
     }
 
+    /// A parameter is an element, unless it has a default. It is then a setting, which keeps its precision.
+    #[inline]
+    pub fn parameter_dtypes(&self, dtype: DType) -> impl Iterator<Item = DType> {
+        self.parameters.iter().map(move |(_, default)| if default.is_some() { dtype.compute() } else { dtype })
+    }
+
     pub fn can_fault(&self, dtype: DType) -> bool {
         matches!(self.kernels, Kernels::Map(kernel, _) if kernel(dtype).is_some_and(MapKernel::can_fault))
     }
@@ -120,11 +126,13 @@ macro_rules! map_kernels {
     ($module:ident $name:literal $Class:ident $Yields:ident $parameters:tt, vector($($x:ident),+) $body:expr) => {
         map_kernels!(@$module $name $Class $Yields $parameters, false, false, _, ($($x)+) $body)
     };
-    ($module:ident $name:literal $Class:ident $Yields:ident $parameters:tt, checked($scope:ident, $($x:ident),+) $body:expr) => {
+    ($module:ident $name:literal $Class:ident $Yields:ident $parameters:tt,
+     checked($scope:ident, $($x:ident),+) $body:expr) => {
         map_kernels!(@$module $name $Class $Yields $parameters, true, true, $scope, ($($x)+) $body)
     };
-    (@$module:ident $name:literal $Class:ident $Yields:ident [$($parameter:ident)*], $straight:literal, $checked:literal,
-     $scope:pat, ($($x:ident)+) $body:expr) => {{
+    (@$module:ident $name:literal $Class:ident $Yields:ident [$($parameter:ident)*], $straight:literal,
+     $checked:literal, $scope:pat, ($($x:ident)+) $body:expr) => {{
+        use $crate::kernel::MapKernel;
         use $crate::lanes::{Executor, Scope, Values};
 
         struct Row<T>(std::marker::PhantomData<T>);
@@ -146,7 +154,7 @@ macro_rules! map_kernels {
         }
 
         Kernels::Map(
-            |dtype| in_class!($Class, dtype, T => const { &$crate::kernel::MapKernel::new::<Row<T>>(Some(Module::$module)) }),
+            |dtype| in_class!($Class, dtype, T => const { &MapKernel::new::<Row<T>>(Some(Module::$module)) }),
             Operands::InOrder,
         )
     }};
@@ -159,9 +167,11 @@ macro_rules! reduce_kernels {
      $style:ident($($Part:ident => $file:ident::$Reduction:ident),+ $(; $pairs_file:ident::$Pairs:ident)?)) => {
         Kernels::Reduce {
             kernel: |dtype| None$(.or_else(|| {
-                in_class!($Part, dtype, T => const { &$crate::kernel::ReduceKernel::new::<$file::$Reduction<T>>(Module::$module) })
+                in_class!($Part, dtype, T => const { &ReduceKernel::new::<$file::$Reduction<T>>(Module::$module) })
             }))+,
-            pairs: |_dtype| None$(.or(in_class!(Float, _dtype, T => const { &$crate::kernel::PairKernel::new::<$pairs_file::$Pairs<T>>() })))?,
+            pairs: |_dtype| None$(.or({
+                in_class!(Float, _dtype, T => const { &PairKernel::new::<$pairs_file::$Pairs<T>>() })
+            }))?,
             needs_items: reduce_kernels!(@$style),
         }
     };
@@ -184,6 +194,7 @@ macro_rules! constants {
         #[allow(non_upper_case_globals, unused_imports)]
         pub(super) mod rows {
             use super::*;
+            use $crate::kernel::{PairKernel, ReduceKernel};
             use $crate::ops::{Kernels, Module, Operands, Row};
 
             $(pub static $Const: Row = $row;)*
@@ -198,7 +209,8 @@ macro_rules! constants {
 ///
 /// The trait gets the given entry points, and a method for each row that takes the `shared` arguments.
 macro_rules! family {
-    ($(#[$trait_doc:meta])* $module:ident $Op:ident, $kernels:ident, $entry:ident $generics:tt $shared:tt { $($items:tt)* }
+    ($(#[$trait_doc:meta])* $module:ident $Op:ident, $kernels:ident,
+     $entry:ident $generics:tt $shared:tt { $($items:tt)* }
      $($(#[$doc:meta])* $code:literal $Const:ident $name:literal
        $method:ident($($parameter:ident: $Parameter:ty $(= $default:literal)?),*): $Class:ident -> $Yields:ident,
        $style:ident $arguments:tt $(=> $body:expr)?;)*) => {
@@ -216,7 +228,10 @@ macro_rules! family {
         pub trait $module: $crate::ops::Subject {
             $($items)*
 
-            $(family! { @method $(#[$doc])* $method $entry $generics $shared [$($parameter: $Parameter),*] $Class $Yields $Op::$Const })*
+            $(family! {
+                @method $(#[$doc])* $method $entry $generics $shared [$($parameter: $Parameter),*]
+                $Class $Yields $Op::$Const
+            })*
         }
 
         impl<S: $crate::ops::Subject> $module for S {}
@@ -225,7 +240,9 @@ macro_rules! family {
      [$($parameter:ident: $Parameter:ty),*] $Class:ident $Yields:ident $op:expr) => {
         $(#[$doc])*
         #[track_caller]
-        fn $method$(<$lifetime>)?(&self $(, $shared: $Shared)* $(, $parameter: $Parameter)*) -> $crate::ops::Outcome<Self, $crate::ops::$Yields>
+        fn $method$(<$lifetime>)?(
+            &self $(, $shared: $Shared)* $(, $parameter: $Parameter)*
+        ) -> $crate::ops::Outcome<Self, $crate::ops::$Yields>
         where
             Self::Elem: $crate::$Class,
         {
@@ -237,9 +254,11 @@ macro_rules! family {
     (@default $default:literal) => { Some($default) };
 }
 
-/// Declares a family whose rows are other opcodes for pairwise ops: `code Constant "name" [aliases] Pairwise -> Yields;`.
+/// Declares a family whose rows are other opcodes for pairwise ops, each of the form
+/// `code Constant "name" [aliases] Pairwise -> Yields;`.
 macro_rules! pairwise_again {
-    ($module:ident $Op:ident; $($code:literal $Const:ident $name:literal $aliases:tt $Pairwise:ident -> $Yields:ident;)*) => {
+    ($module:ident $Op:ident;
+     $($code:literal $Const:ident $name:literal $aliases:tt $Pairwise:ident -> $Yields:ident;)*) => {
         constants! { $module $Op; $(
             #[doc = concat!("As [`Pairwise`](super::Pairwise)'s `", stringify!($Pairwise), "`.")]
             $Const $Yields {

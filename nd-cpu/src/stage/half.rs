@@ -83,7 +83,7 @@ unsafe fn widen(isa: Isa, dtype: DType, from: *const u16, to: *mut f32, len: usi
                 (0..len).for_each(|at| *to.add(at) = f32::from_bits(u32::from(*from.add(at)) << 16));
             })),
             #[cfg(target_arch = "x86_64")]
-            (_, Isa::Avx2 | Isa::Avx512) if len >= 8 => f16c::widen(from, to, len),
+            (_, Isa::Avx2 | Isa::Avx512) if len >= 8 => avx2::widen(from, to, len),
             _ => std::slice::from_raw_parts(from.cast::<f16>(), len)
                 .convert_to_f32_slice(std::slice::from_raw_parts_mut(to, len)),
         }
@@ -102,19 +102,21 @@ unsafe fn narrow(isa: Isa, dtype: DType, from: *const f32, to: *mut u16, len: us
     // SAFETY: both runs have `len` elements.
     unsafe {
         match (dtype, isa) {
+            #[cfg(target_arch = "x86_64")]
+            (DType::BF16, Isa::Avx2 | Isa::Avx512) if len >= 16 => avx2::narrow_bf16(from, to, len),
             (DType::BF16, _) => {
                 isa.enter(inlined!(move || (0..len).for_each(|at| *to.add(at) = to_bf16(*from.add(at)))))
             }
             #[cfg(target_arch = "x86_64")]
-            (_, Isa::Avx2 | Isa::Avx512) if len >= 8 => f16c::narrow(from, to, len),
+            (_, Isa::Avx2 | Isa::Avx512) if len >= 8 => avx2::narrow(from, to, len),
             _ => (0..len).for_each(|at| *to.add(at) = f16::from_f32(*from.add(at)).to_bits()),
         }
     }
 }
 
-/// Runs of at least 8 elements. The last vector moves back to end with the run.
+/// Runs of at least one vector. The last vector moves back to end with the run.
 #[cfg(target_arch = "x86_64")]
-mod f16c {
+mod avx2 {
     use std::arch::x86_64::*;
 
     #[target_feature(enable = "avx2,f16c")]
@@ -141,5 +143,26 @@ mod f16c {
             convert(8 * vector);
         }
         convert(len - 8);
+    }
+
+    /// [`to_bf16`](super::to_bf16), 16 at a time.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn narrow_bf16(from: *const f32, to: *mut u16, len: usize) {
+        let round = |x: __m256| {
+            let bits =
+                _mm256_castps_si256(_mm256_blendv_ps(x, _mm256_set1_ps(f32::NAN), _mm256_cmp_ps::<_CMP_UNORD_Q>(x, x)));
+            let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
+            _mm256_srli_epi32::<16>(_mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd))
+        };
+        // SAFETY: 16 elements from `at` lie inside both runs.
+        let convert = |at: usize| unsafe {
+            let packed =
+                _mm256_packus_epi32(round(_mm256_loadu_ps(from.add(at))), round(_mm256_loadu_ps(from.add(at + 8))));
+            _mm256_storeu_si256(to.add(at).cast(), _mm256_permute4x64_epi64::<0b11_01_10_00>(packed));
+        };
+        for vector in 0..len / 16 {
+            convert(16 * vector);
+        }
+        convert(len - 16);
     }
 }

@@ -12,6 +12,18 @@ fn better<E: Executor, T: Numeric, const LARGEST: bool>(a: Value<E, T>, b: Value
     if const { LARGEST } { max(a, b) } else { min(a, b) }
 }
 
+/// The extreme of some items.
+#[inline(always)]
+fn best_of<E: Executor, T: Numeric, const LARGEST: bool, const N: usize>(items: [Value<E, T>; N]) -> Value<E, T> {
+    let plain = tree(items, inlined!(|a: Value<E, T>, b| if const { LARGEST } { a.at_least(b) } else { a.at_most(b) }));
+    if const { N == 1 || !T::DTYPE.is_float() } {
+        return plain;
+    }
+    // A sum is the cheapest way to rule out NaN.
+    let may_have_nan = tree(items, inlined!(|a, b| a + b)).is_nan();
+    may_have_nan.patch(plain, inlined!(|| tree(items, inlined!(|a, b| better::<E, T, LARGEST>(a, b)))))
+}
+
 /// The extreme of the items, or of their absolute values if `SIZES`.
 pub struct Extreme<T, const LARGEST: bool, const SIZES: bool = false>(PhantomData<T>);
 
@@ -36,7 +48,7 @@ impl<T: Numeric, const LARGEST: bool, const SIZES: bool> Fold for Extreme<T, LAR
         _: Value<E, i64>,
     ) -> Value<E, T> {
         let items = if const { SIZES } { each(items, inlined!(|x: Value<E, T>| x.abs())) } else { items };
-        Self::merge(state, tree(items, inlined!(|a, b| Self::merge(a, b))))
+        Self::merge(state, best_of::<E, T, LARGEST, N>(items))
     }
 
     #[inline(always)]
@@ -48,6 +60,16 @@ impl<T: Numeric, const LARGEST: bool, const SIZES: bool> Fold for Extreme<T, LAR
 reduction!(Max<T: Numeric> "max", Extreme<T, true> => T, |best, _, _| best);
 reduction!(Min<T: Numeric> "min", Extreme<T, false> => T, |best, _, _| best);
 reduction!(NormMax<T: Numeric> "normmax", Extreme<T, true, true> => T, |best, _, _| best);
+
+/// The number of the first condition that holds, given that one does.
+#[inline(always)]
+fn first_where<E: Executor, const N: usize>(conditions: [Mask<E>; N]) -> Value<E, u32> {
+    let mut rank = Value::splat(N as u32 - 1);
+    for at in (0..N - 1).rev() {
+        rank = conditions[at].select(Value::splat(at as u32), rank);
+    }
+    rank
+}
 
 /// The extreme and its first position.
 pub struct Located<T, const LARGEST: bool>(PhantomData<T>);
@@ -86,17 +108,15 @@ impl<T: Numeric, const LARGEST: bool> Fold for Located<T, LARGEST> {
         if const { N == 1 } {
             return Self::merge(state, (items[0], first));
         }
-        let behind = each(items, inlined!(|x| Self::trails(x, state.0)));
-        (!tree(behind, inlined!(|a, b| a & b))).patch(
+        let best = best_of::<E, T, LARGEST, N>(items);
+        (!Self::trails(best, state.0)).branch(
             state,
             inlined!(|| {
-                let best = tree(items, inlined!(|a, b| better::<E, T, LARGEST>(a, b)));
-                let (mut position, mut found) = (first, (first, Self::attains(items[0], best)));
-                for &item in &items[1..] {
-                    position = position + stride;
-                    found = (found.1.select(found.0, position), found.1 | Self::attains(item, best));
-                }
-                Self::merge(state, (best, found.0))
+                let rank = best.is_nan().patch(
+                    first_where(each(items, inlined!(|x: Value<E, T>| x.eq(best)))),
+                    inlined!(|| first_where(each(items, inlined!(|x: Value<E, T>| x.is_nan())))),
+                );
+                Self::merge(state, (best, first + rank.cast::<i64>() * stride))
             }),
         )
     }

@@ -207,3 +207,24 @@ reduction!(Cosine<T: Folded> "cosinesimilarity", Angle<T> => T, |((xy, xx, yy), 
     let lengths = if const { is_double::<T>() } { xx.sqrt() * yy.sqrt() } else { (xx * yy).sqrt() };
     (xy / lengths).at_least(-1.0).at_most(1.0).cast()
 });
+
+impl<T: Folded> PairSum for Cosine<T> {
+    const WEIGHTED: bool = true;
+    type Item = T;
+    type Exact = Self;
+
+    #[inline(always)]
+    fn add<E: Executor>(sum: Value<E, T>, x: Value<E, T>, y: Value<E, T>) -> Value<E, T> {
+        x.mul_add(y, sum)
+    }
+
+    #[inline(always)]
+    fn weight<E: Executor>(squares: Value<E, T>) -> Value<E, T> {
+        is_safe(squares).select(Value::<E, T>::of(1.0) / squares.sqrt(), Value::of(f64::NAN))
+    }
+
+    #[inline(always)]
+    fn finish<E: Executor>(cosine: Value<E, T>) -> (Value<E, T>, Mask<E>) {
+        (cosine.at_least(-1.0).at_most(1.0), cosine.is_nan())
+    }
+}

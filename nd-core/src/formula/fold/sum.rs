@@ -44,7 +44,8 @@ terms! {
     Sizes T, |items| sum_of(items, inlined!(|x: Value<E, T>| x.abs().cast()));
     Gaps (T, T), |items| sum_of(items, inlined!(|(x, y): Pair<E, T>| (x.cast::<W>() - y.cast::<W>()).abs()));
     Products (T, T), |items| {
-        dot(each(items, inlined!(|pair: Pair<E, T>| pair.0.cast())), each(items, inlined!(|pair: Pair<E, T>| pair.1.cast())))
+        let x = each(items, inlined!(|pair: Pair<E, T>| pair.0.cast()));
+        dot(x, each(items, inlined!(|pair: Pair<E, T>| pair.1.cast())))
     };
 }
 

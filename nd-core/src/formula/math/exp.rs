@@ -3,8 +3,8 @@
 use std::f64::consts;
 
 use super::coefficients::{EXP, EXP2, EXPM1, LN_2, LOG1P_UNIT};
-use super::{pick, power_of_two, rounder};
-use crate::lanes::{Executor, Real, Value};
+use super::{pick, power_of_two, rounder, two_to};
+use crate::lanes::{Executor, Mask, Real, Value};
 
 /// `fraction · 2ᵏ`, not yet multiplied out.
 #[derive(Clone, Copy)]
@@ -18,9 +18,15 @@ impl<E: Executor, T: Real> Scaled<E, T> {
     /// e to the power `x + low`, where `low` is a small correction.
     #[inline(always)]
     pub fn exp(x: Value<E, T>, low: Option<Value<E, T>>) -> Self {
+        Self::exp_with_offset(x, low, rounder::<T>())
+    }
+
+    /// The same with k plus `offset`, which is a whole number near the [`rounder`], as the exponent.
+    #[inline(always)]
+    fn exp_with_offset(x: Value<E, T>, low: Option<Value<E, T>>, offset: f64) -> Self {
         let ln_2 = LN_2.of::<T>();
-        let exponent = x.mul_add(consts::LOG2_E, rounder::<T>());
-        let k = exponent - rounder::<T>();
+        let exponent = x.mul_add(consts::LOG2_E, offset);
+        let k = exponent - offset;
         let exact = k.mul_add(-ln_2[0], x);
         let r = match low {
             Some(low) => exact + k.mul_add(-ln_2[1], low),
@@ -29,13 +35,24 @@ impl<E: Executor, T: Real> Scaled<E, T> {
         Self { fraction: EXP.at(r).mul_add(r, 1.0).mul_add(r, 1.0), exponent }
     }
 
+    /// Where a product of about e to the power `x` is far from overflow and underflow.
+    #[inline(always)]
+    pub fn is_moderate(x: Value<E, T>) -> Mask<E> {
+        x.abs().lt(pick::<T, _>(80.0, 700.0))
+    }
+
+    /// The product, where it [is moderate](Self::is_moderate).
+    #[inline(always)]
+    pub fn moderate_value(self) -> Value<E, T> {
+        Value::from_bits(self.fraction.to_bits() + (self.exponent.to_bits() << T::FRACTION_BITS))
+    }
+
     /// The product, rounded once. It is about e to the power `x`, and the fraction is within 2⁻⁸ and 2.
     #[inline(always)]
     pub fn value(self, x: Value<E, T>) -> Value<E, T> {
         let Self { fraction, exponent } = self;
-        let normal = Value::from_bits(fraction.to_bits() + (exponent.to_bits() << T::FRACTION_BITS));
-        (!x.abs().lt(pick::<T, _>(80.0, 700.0))).patch(
-            normal,
+        (!Self::is_moderate(x)).patch(
+            self.moderate_value(),
             inlined!(|| {
                 let k = exponent - rounder::<T>();
                 let half = (k * 0.5).floor();
@@ -85,16 +102,25 @@ pub fn expm1<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
     x.abs().lt(TINY).select(x, half + half)
 }
 
+/// e⁻ˣ for an `x` that is not negative. With one end to guard, it needs no branch.
+#[inline(always)]
+pub(super) fn decay<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
+    // The scale is raised by 2⁶⁴, so that only the last product can be subnormal.
+    let (x, offset) = (-x.at_most(pick::<T, _>(105.0, 746.0)), rounder::<T>() + (T::BIAS + 64) as f64);
+    let Scaled { fraction, exponent } = Scaled::exp_with_offset(x, None, offset);
+    fraction * Value::from_bits(exponent.to_bits() << T::FRACTION_BITS) * two_to(-64)
+}
+
 /// 1 / (1 + e⁻ˣ), within 4 ULP.
 #[inline(always)]
 pub fn sigmoid<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
-    let small = exp(-x.abs());
+    let small = decay(x.abs());
     x.lt(0.0).select(small, Value::of(1.0)) / (small + 1.0)
 }
 
 /// ln(1 + eˣ), within 4 ULP.
 #[inline(always)]
 pub fn softplus<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
-    let small = exp(-x.abs());
+    let small = decay(x.abs());
     x.at_least(0.0) + (LOG1P_UNIT.at(small) * small).mul_add(small, small)
 }

@@ -4,10 +4,17 @@ use std::f64::consts::FRAC_1_SQRT_2;
 
 use super::coefficients::{ATANH, LN_2, LOG, LOG2_E, LOG10_2, LOG10_E, THIRD};
 use super::{ordered_two_sum, two_product, two_to};
-use crate::lanes::{Executor, Real, Value};
+use crate::lanes::{Executor, Mask, Real, Value};
 
+/// Where x is positive, finite and not subnormal.
 #[inline(always)]
-fn split_normal<E: Executor, T: Real>(x: Value<E, T>) -> (Value<E, T>, Value<E, T>) {
+pub(super) fn is_normal<E: Executor, T: Real>(x: Value<E, T>) -> Mask<E> {
+    x.ge(two_to(1 - T::BIAS as i32)) & x.lt(f64::INFINITY)
+}
+
+/// k and f, where x [`is_normal`].
+#[inline(always)]
+pub(super) fn split_normal<E: Executor, T: Real>(x: Value<E, T>) -> (Value<E, T>, Value<E, T>) {
     let (low, unit) = (Value::<E, T>::of(FRAC_1_SQRT_2).to_bits(), two_to(T::FRACTION_BITS as i32));
     let shifted = x.to_bits() + (Value::<E, T>::of(1.0).to_bits() - low);
     let biased = Value::<E, T>::from_bits((shifted >> T::FRACTION_BITS) | Value::<E, T>::of(unit).to_bits());
@@ -18,7 +25,7 @@ fn split_normal<E: Executor, T: Real>(x: Value<E, T>) -> (Value<E, T>, Value<E, 
 /// k and f. Where x is zero, negative, infinite or NaN, k is its logarithm and f is finite.
 #[inline(always)]
 pub(super) fn split<E: Executor, T: Real>(x: Value<E, T>) -> (Value<E, T>, Value<E, T>) {
-    (!(x.ge(two_to(1 - T::BIAS as i32)) & x.lt(f64::INFINITY))).patch(
+    (!is_normal(x)).patch(
         split_normal(x),
         inlined!(|| {
             let (k, f) = split_normal(x * two_to(60));

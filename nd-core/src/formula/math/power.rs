@@ -1,22 +1,42 @@
 //! Powers and roots.
 
+use std::marker::PhantomData;
+
 use super::coefficients::CBRT;
 use super::exp::Scaled;
-use super::log::{half_log_extended, split};
+use super::log::{half_log_extended, is_normal, split, split_normal};
 use super::{pick, power_of_two, two_product, two_to};
-use crate::lanes::{Executor, Real, Value};
+use crate::formula::Formula;
+use crate::lanes::{Executor, Real, Scope, Value, Values};
 
-/// |x| to the power `y`, for finite arguments and an `x` that is not zero.
+/// (2ᵏ·(1 + f)) to the power `y`, and its logarithm.
 #[inline(always)]
-fn positive_power<E: Executor, T: Real>(x: Value<E, T>, y: Value<E, T>) -> Value<E, T> {
-    let (k, f) = split(x.abs());
+fn scaled_power<E: Executor, T: Real>(
+    (k, f): (Value<E, T>, Value<E, T>),
+    y: Value<E, T>,
+) -> (Scaled<E, T>, Value<E, T>) {
     let (log, log_low) = half_log_extended(k, f);
-    // Doubling the logarithm is exact, where doubling y might overflow.
-    let (power, power_low) = two_product(y, log + log);
-    Scaled::exp(power, Some(y.mul_add(log_low + log_low, power_low))).value(power)
+    let (power, power_low) = two_product(y, log);
+    // Doubling the product is exact, where doubling y might overflow.
+    (Scaled::exp(power + power, Some(y.mul_add(log_low, power_low) * 2.0)), power + power)
 }
 
-/// The cases of C's `pow` where `x` is not positive, or an argument is not finite. `size` is [`positive_power`].
+/// `pow` for any arguments.
+struct AnyPower<T>(PhantomData<T>);
+
+impl<T: Real> Formula for AnyPower<T> {
+    const NAME: &'static str = "any_power";
+    type Inputs = (T, T);
+    type Outputs = T;
+
+    #[inline(always)]
+    fn apply<E: Executor>(_: &mut Scope<E>, (x, y): Values<E, (T, T)>) -> Value<E, T> {
+        let (size, log) = scaled_power(split(x.abs()), y);
+        special_power(x, y, size.value(log))
+    }
+}
+
+/// The cases of C's `pow` where `x` is not positive, or an argument is not finite. `size` is |x|ʸ elsewhere.
 #[inline(always)]
 fn special_power<E: Executor, T: Real>(x: Value<E, T>, y: Value<E, T>, size: Value<E, T>) -> Value<E, T> {
     let (one, nan, base) = (Value::of(1.0), Value::of(f64::NAN), x.abs());
@@ -32,11 +52,12 @@ fn special_power<E: Executor, T: Real>(x: Value<E, T>, y: Value<E, T>, size: Val
 /// x to the power `y`, within 2 ULP, with the special cases of C's `pow`. A square is exact to rounding.
 #[inline(always)]
 pub fn pow<E: Executor, T: Real>(x: Value<E, T>, y: Value<E, T>) -> Value<E, T> {
-    y.ne(2.0).patch(
+    y.ne(2.0).branch(
         x * x,
         inlined!(|| {
-            let size = positive_power(x, y);
-            (!(x.gt(0.0) & (x + y).is_finite())).patch(size, inlined!(|| special_power(x, y, size)))
+            let (power, log) = scaled_power(split_normal(x), y);
+            let is_ordinary = is_normal(x) & Scaled::is_moderate(log);
+            (!is_ordinary).patch(power.moderate_value(), inlined!(|| Scope::all().call::<AnyPower<T>>((x, y))))
         }),
     )
 }

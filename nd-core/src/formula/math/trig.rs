@@ -58,9 +58,12 @@ impl Formula for ReduceLarge {
     }
 }
 
-/// k (in the low bits), sin r and cos r for a `size` that is not negative.
+/// k (in the low bits), sin r and cos r.
+type Quadrant<E, T> = (Value<E, <T as Real>::Bits>, Value<E, T>, Value<E, T>);
+
+/// The quadrant of a `size` that is not negative.
 #[inline(always)]
-fn quadrant<E: Executor, T: Real>(size: Value<E, T>) -> (Value<E, T::Bits>, Value<E, T>, Value<E, T>) {
+fn quadrant<E: Executor, T: Real>(size: Value<E, T>) -> Quadrant<E, T> {
     let half_pi = HALF_PI.of::<T>();
     let shifted = size.mul_add(FRAC_2_PI, rounder::<T>());
     let k = shifted - rounder::<T>();
@@ -73,8 +76,8 @@ fn quadrant<E: Executor, T: Real>(size: Value<E, T>) -> (Value<E, T::Bits>, Valu
         inlined!(|| {
             let (k, r, low) = Scope::all().call::<ReduceLarge>(size.cast());
             let rounded = r.cast::<T>();
-            // size − size makes NaN of infinity.
-            (k.cast(), rounded + (size - size), (r - rounded.cast::<f64>() + low).cast())
+            // The product makes NaN of infinity.
+            (k.cast(), size.mul_add(0.0, rounded), (r - rounded.cast::<f64>() + low).cast())
         }),
     );
     let square = r * r;
