@@ -22,12 +22,13 @@ fn generate(device: &Device) -> nd4rs::Result<DynArray> {
 ///
 /// A constant column becomes zeros, and so does a row at the mean of every column.
 fn directions<T: nd4rs::Float>(x: &NDArray<T>) -> Result<NDArray<T>> {
-    let or_one = |size: NDArray<T>| size.greater(T::default()).select(&size, nd4rs::Element::cast::<T>(1));
-    let z = (x - x.mean(0)) / or_one(x.std(0, 0))?;
-    if !z.is_finite().all(..).item()? {
+    if !x.is_finite().all(..).item()? {
         return Err("the matrix has NaN or infinite elements: fill or drop those rows first".into());
     }
-    Ok(&z / or_one(z.norm2(keepdims(1)))?)
+    let divide = |values: NDArray<T>, size: NDArray<T>| size.greater(T::default()).select(values / &size, T::default());
+    let z = divide(x - x.mean(0), x.std(0, 0))?;
+    let lengths = z.norm2(keepdims(1));
+    Ok(divide(z, lengths)?)
 }
 
 /// Each row's nearest other row, and their similarity.

@@ -43,7 +43,7 @@ def draw(rng: np.random.Generator, dtype: Any, count: int) -> Array:
     """Numbers of every magnitude, with most where the functions change their method."""
     info = np.finfo(dtype)
     limit = np.log(float(info.max)) * 1.2
-    exponents = [rng.uniform(*span, count) for span in ((info.minexp - info.nmant, info.maxexp - 0.01), (-30, 45))]
+    exponents = [rng.uniform(info.minexp - info.nmant, info.maxexp - 0.01, count), rng.uniform(-30, 45, count)]
     sizes = [rng.uniform(0, end, count) for end in (1, 2, 6, 30, limit)] + [np.exp2(e) for e in exponents]
     sizes.append(1 + rng.choice([-1, 1], count) * np.exp2(rng.uniform(-info.nmant, 0, count)))
     return (np.choose(rng.integers(len(sizes), size=count), sizes) * rng.choice([-1, 1, 1], count)).astype(dtype)

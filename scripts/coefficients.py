@@ -28,6 +28,7 @@ class Polynomial:
     weight: Callable[[Real], Real]  # turns the fit's error into the relative error of the result
     interval: Callable[[int], tuple[Real, Real]]  # by precision
     target: float  # in units of 2^-precision
+    terms: int | None = None  # a fixed length in place of the target
 
 
 def rounded(value: Real, precision: int) -> Real:
@@ -126,7 +127,9 @@ POLYNOMIALS = [
     odd_polynomial("ASIN", mp.asin, 0.5, 0.15),
     odd_polynomial("ATAN", mp.atan, 1, 0.12),
     Polynomial("CBRT", "∛v to three digits for √⅛ ≤ v ≤ √8.", mp.cbrt, lambda v: 1 / mp.cbrt(v),
-               lambda _: (mp.sqrt(0.125), mp.sqrt(8)), 0),
+               lambda _: (mp.sqrt(0.125), mp.sqrt(8)), 0, terms=6),
+    Polynomial("RECIPROCAL", "1 / (2 + f) to nine bits for √½ ≤ 1 + f ≤ √2.", lambda f: 1 / (2 + f), lambda f: 2 + f,
+               lambda _: (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1), 0, terms=3),
     Polynomial("ERF_NEAR", "erf(x) = x + x·P(x²) for |x| ≤ 1.", lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
                lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)), lambda _: (0, 1), 0.2),
     Polynomial("ERF_FAR", "erf(x) = 1 − exp(P(x − 1)) from 1 to where it rounds to 1: 4, or 6 in f64.",
@@ -161,7 +164,7 @@ def main() -> None:
     for name, doc, value, spare_bits in CONSTANTS:
         print_table(name, doc, {f: split(value, [p + spare for spare in spare_bits]) for f, p in PRECISIONS.items()})
     for polynomial in POLYNOMIALS:
-        fits = {f: shortest(polynomial, p) if polynomial.target else fit(polynomial, p, 6)[0]
+        fits = {f: fit(polynomial, p, polynomial.terms)[0] if polynomial.terms else shortest(polynomial, p)
                 for f, p in PRECISIONS.items()}  # fmt: skip
         print_table(polynomial.name, polynomial.doc, fits)
     with mp.workprec(1400):

@@ -11,4 +11,4 @@ mod unit;
 
 #[cfg(feature = "precompiled")]
 pub use precompiled::precompiled;
-pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, Unit};
+pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, OLDEST_GENERATION, Unit};

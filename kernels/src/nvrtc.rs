@@ -11,8 +11,8 @@ pub(crate) const OPTIONS: [&str; 2] = ["--std=c++17", "--fmad=false"];
 /// What to compile to.
 #[derive(Clone, Copy, Debug)]
 pub enum Target {
-    /// PTX for compute capability 7.0, which every later GPU's driver can load.
-    Ptx,
+    /// PTX for a major compute capability, which every later GPU's driver can load.
+    Ptx(u32),
     /// Machine code for one compute capability.
     Cubin(u32, u32),
 }
@@ -46,7 +46,7 @@ pub fn compile(source: &str, target: Target) -> Result<Vec<u8>> {
     let source = CString::new(source).map_err(|_| Error::new(ErrorKind::Argument, "the source has a zero byte"))?;
     let program = Program(result::create_program(&source, None).map_err(failed)?);
     let architecture = match target {
-        Target::Ptx => "--gpu-architecture=compute_70".into(),
+        Target::Ptx(major) => format!("--gpu-architecture=compute_{major}0"),
         Target::Cubin(major, minor) => format!("--gpu-architecture=sm_{major}{minor}"),
     };
     // SAFETY: the program is live, and each image is fetched into a buffer of the size that NVRTC gives.
@@ -57,7 +57,7 @@ pub fn compile(source: &str, target: Target) -> Result<Vec<u8>> {
             bail!(Backend, "{}: {}", failed(error), String::from_utf8_lossy(&log).trim_end_matches('\0').trim());
         }
         let (size_of, fetch): (unsafe fn(_, _) -> _, unsafe fn(_, _) -> _) = match target {
-            Target::Ptx => (sys::nvrtcGetPTXSize, sys::nvrtcGetPTX),
+            Target::Ptx(_) => (sys::nvrtcGetPTXSize, sys::nvrtcGetPTX),
             Target::Cubin(..) => (sys::nvrtcGetCUBINSize, sys::nvrtcGetCUBIN),
         };
         let mut size = 0;

@@ -50,7 +50,12 @@ mod tests {
     fn units_are_small_and_cannot_be_contracted() {
         for (name, unit) in Unit::all_builtin() {
             let ptx = String::from_utf8(precompiled(&unit).unwrap()).unwrap();
-            assert!(ptx.contains(".target sm_70") && ptx.contains(".entry run(") && ptx.ends_with('\0'), "{name}");
+            assert!(
+                ptx.contains(&format!(".target sm_{}0", unit.generation()))
+                    && ptx.contains(".entry run(")
+                    && ptx.ends_with('\0'),
+                "{name}"
+            );
             assert!(ptx.len() < 64 << 10, "{name} has {} bytes", ptx.len());
             // The driver may contract a multiplication that names no rounding mode.
             assert!(!ptx.contains("mul.f32") && !ptx.contains("mul.f64"), "{name}");

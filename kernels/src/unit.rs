@@ -10,6 +10,8 @@ use crate::emit::{Emitter, FAULTS};
 
 /// The name of every unit's one kernel.
 pub const ENTRY_POINT: &std::ffi::CStr = c"run";
+/// The major compute capability of the oldest GPUs that the precompiled modules run on.
+pub const OLDEST_GENERATION: u32 = 7;
 /// The most threads in a block.
 pub const BLOCK: usize = 256;
 /// How many loops of a nest travel in a kernel's parameters.
@@ -74,13 +76,29 @@ impl std::hash::Hash for Loop {
 pub struct Unit {
     shape: Loop,
     dtypes: smallvec::SmallVec<[DType; 8]>,
+    /// The major compute capability that its PTX is for.
+    generation: u32,
 }
 
 impl Unit {
     /// The unit for a launch with operands of these dtypes.
     #[inline]
     pub fn new(shape: Loop, dtypes: impl IntoIterator<Item = DType>) -> Self {
-        Self { shape, dtypes: dtypes.into_iter().collect() }
+        Self { shape, dtypes: dtypes.into_iter().collect(), generation: OLDEST_GENERATION }
+    }
+
+    /// The best precompiled form of this unit for a GPU of that major compute capability.
+    ///
+    /// Rounding to bf16 is one instruction from 8 on and six before, which shows in a map, so those have two forms.
+    #[must_use]
+    pub fn for_generation(&self, major: u32) -> Self {
+        let rounds = matches!(self.shape, Loop::Dense(_) | Loop::Strided(_)) && self.dtypes[0] == DType::BF16;
+        Self { generation: if rounds && major >= 8 { 8 } else { OLDEST_GENERATION }, ..self.clone() }
+    }
+
+    /// The major compute capability that its PTX is for.
+    pub fn generation(&self) -> u32 {
+        self.generation
     }
 
     /// Every unit that a built-in op may launch, by name.
@@ -97,13 +115,14 @@ impl Unit {
             };
             shapes.into_iter().map(move |shape| Self::new(shape, dtypes.iter().copied()))
         });
-        units.map(|unit| (unit.name(), unit)).collect()
+        units.flat_map(|unit| [unit.for_generation(u32::MAX), unit]).map(|unit| (unit.name(), unit)).collect()
     }
 
     /// A name such as `add.dense.f32.f32.f32`, which is unique among the built-in units.
     pub fn name(&self) -> String {
         let (shape, kernel, _) = self.shape.identity();
-        self.dtypes.iter().fold(format!("{kernel}.{shape}"), |name, dtype| format!("{name}.{dtype}"))
+        let name = self.dtypes.iter().fold(format!("{kernel}.{shape}"), |name, dtype| format!("{name}.{dtype}"));
+        if self.generation == OLDEST_GENERATION { name } else { format!("{name}.sm{}0", self.generation) }
     }
 
     /// The module that has it precompiled, if it is built in.

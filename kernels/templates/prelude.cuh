@@ -37,10 +37,16 @@ INLINE u16 round_to_f16(f32 x) {
   return narrow;
 }
 
-// To nearest, ties to even. The instruction for this needs compute capability 8.
+// To nearest, ties to even.
 INLINE u16 round_to_bf16(f32 x) {
+#if __CUDA_ARCH__ >= 800
+  u16 narrow;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow) : "f"(x));
+  return narrow;
+#else
   u32 bits = __float_as_uint(x);
   return (x != x ? 0x7fc00000u : bits + 0x7fffu + (bits >> 16 & 1)) >> 16;
+#endif
 }
 
 // Out of line, because it is long.

@@ -44,12 +44,20 @@ impl Literal {
         if dtype == self.dtype { self } else { with_dtype!(dtype, T => self.get::<T>().into()) }
     }
 
+    /// The value, if it is a whole number. One beyond the range of `i128` saturates.
+    pub(crate) fn whole(self) -> Option<i128> {
+        match self.get::<f64>() {
+            float if self.dtype.is_float() => (float.fract() == 0.0).then_some(float as i128),
+            _ if self.dtype.is_signed_integer() => Some(self.get::<i64>().into()),
+            _ => Some(self.bits.into()),
+        }
+    }
+
     /// The value as an operand of an array of `dtype`: a float may round, anything else must be exact.
     #[inline]
     pub(crate) fn fit(self, dtype: DType) -> Result<Self> {
         let fitted = self.cast(dtype);
-        let exact = || fitted.get::<f64>() == self.get::<f64>() && fitted.get::<i64>() == self.get::<i64>();
-        if dtype != self.dtype && !dtype.is_float() && !exact() {
+        if dtype != self.dtype && !dtype.is_float() && self.whole() != fitted.whole() {
             bail!(DType, "the scalar {self} is not a value of {dtype}: cast the array first");
         }
         Ok(fitted)

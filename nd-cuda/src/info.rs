@@ -3,11 +3,9 @@
 use cudarc::driver::result;
 use cudarc::driver::sys::CUdevice_attribute as Attribute;
 use nd_core::{Result, bail};
+use nd_kernels::OLDEST_GENERATION;
 
 use crate::driver::{self, While};
-
-/// The oldest GPUs that the precompiled modules run on.
-const OLDEST: (u32, u32) = (7, 0);
 
 /// What a GPU is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,13 +58,11 @@ impl DeviceInfo {
             bail!(Device, "there is no device cuda:{ordinal}: the driver shows {} GPUs, numbered from 0", all.len());
         };
         let (major, minor) = info.compute_capability;
-        if (major, minor) < OLDEST {
+        if major < OLDEST_GENERATION {
             bail!(
                 Device,
-                "the {} has compute capability {major}.{minor}, below the {}.{} that is needed",
-                info.name,
-                OLDEST.0,
-                OLDEST.1
+                "the {} has compute capability {major}.{minor}, not {OLDEST_GENERATION}.0 or more",
+                info.name
             );
         }
         Ok(info.clone())

@@ -41,7 +41,7 @@ impl Cuda {
         let (major, minor) = self.info.compute_capability;
         let missing = || Error::new(ErrorKind::Backend, format!("{} is not among the precompiled units", unit.name()));
         let image = match unit.module() {
-            Some(_) => nd_kernels::precompiled(unit).ok_or_else(missing)?,
+            Some(_) => nd_kernels::precompiled(&unit.for_generation(major)).ok_or_else(missing)?,
             None => nvrtc::compile(&unit.source(), Target::Cubin(major, minor))?,
         };
         self.context.bind()?;

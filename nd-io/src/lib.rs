@@ -42,11 +42,25 @@ pub fn save<T: Kind>(path: impl AsRef<Path>, array: &View<'_, T>) -> Result<()> 
 
 /// Writes a file beside `path` and then renames it. A link is followed, and the old permissions stay.
 fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let old = match File::options().write(true).open(path) {
+        Ok(old) => Some(old),
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => None,
+        Err(error) => return Err(error.into()),
+    };
+    let metadata = old.as_ref().map(File::metadata).transpose()?;
+    // A pipe or a device is written to, and not replaced.
+    if let Some(mut old) = old.filter(|_| metadata.as_ref().is_some_and(|metadata| !metadata.is_file())) {
+        return write(&mut old);
+    }
+    // Opening has ruled out a cycle of links.
+    let mut path = path.to_owned();
+    while let Ok(target) = path.read_link() {
+        path = path.parent().unwrap_or(Path::new("")).join(target);
+    }
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     // Opened like any new file, so that it gets the usual permissions.
     let temporary = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-    if let Ok(old) = path.metadata() {
+    if let Some(old) = metadata {
         temporary.as_file().set_permissions(old.permissions())?;
     }
     let mut writer = BufWriter::new(temporary.as_file());

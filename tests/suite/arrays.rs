@@ -24,6 +24,11 @@ fn constructors(device: &Device) {
         [u64::MAX - 2, u64::MAX - 1]
     );
     assert_eq!(NDArray::arange(0.0, 1.0, 0.25, device).unwrap().to_vec().unwrap(), [0.0, 0.25, 0.5, 0.75]);
+    for (stop, step, len) in
+        [(1.0f32, 0.01, 100), (0.3, 0.1, 3), (-0.6, -0.2, 3), (0.31, 0.1, 4), (2e7, 1.0, 20_000_000)]
+    {
+        assert_eq!(NDArray::arange(0.0, stop, step, device).unwrap().len(), len);
+    }
     assert!(NDArray::arange(3, 3, 1, device).unwrap().is_empty());
     assert!(NDArray::arange(0, 100_001, 1, device).unwrap().iter().unwrap().eq(0..100_001));
     assert_eq!(
@@ -59,6 +64,8 @@ fn printing_is_numpys(device: &Device) {
     assert_eq!(array([1.0f32, -2.5, 0.1, f32::NAN], device).to_string(), "[ 1.  -2.5  0.1  nan]");
     assert_eq!(array([1.5e-7, 20.0], device).to_string(), "[1.5e-07 2.0e+01]");
     assert_eq!(format!("{:.2}", array([1.0 / 3.0, 2.0], device)), "[0.33 2.  ]");
+    assert_eq!(array([1e-5, 1e100], device).to_string(), "[1.e-005 1.e+100]");
+    assert_eq!(format!("{} {:.2}", array(3.0, device), array(1.0 / 3.0, device)), "3.0 0.33");
     assert_eq!(counting(&[2000], device).to_string(), "[   0    1    2 ... 1997 1998 1999]");
     let lines = counting(&[100, 100], device).to_string();
     assert_eq!(

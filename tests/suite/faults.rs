@@ -36,6 +36,10 @@ fn check_late_fault(device: &Device) {
     assert_spoilt(clean_rounds(clean_rounds(x.clone()) + &spoilt).to_vec());
     assert_eq!(clean_rounds(x.clone()).to_vec().unwrap(), [6, 7, 8]);
 
+    let mut part = (&x / &zero_inside).slice(s![1..]);
+    part.assign(4).unwrap();
+    assert_eq!(part.to_vec().unwrap(), [4, 4]);
+
     spoilt += 1;
     assert_spoilt(spoilt.to_vec());
     spoilt.fill(5);

@@ -81,3 +81,19 @@ fn a_failed_save_leaves_the_old_file() {
     assert_eq!(io::load::<f32>(&path, &cpu()).unwrap(), old);
     assert_eq!(folder.path().read_dir().unwrap().count(), 1);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_save_goes_through_links_and_into_pipes() {
+    let (folder, x) = (tempfile::tempdir().unwrap(), array([1.0f32], &cpu()));
+    let [link, target, pipe] = ["link", "target", "pipe"].map(|name| folder.path().join(name));
+    std::os::unix::fs::symlink("target", &link).unwrap();
+    io::save(&link, &x).unwrap();
+    assert!(link.is_symlink() && io::load::<f32>(&target, &cpu()).unwrap() == x);
+
+    assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+    let path = pipe.clone();
+    let reader = std::thread::spawn(move || io::load::<f32>(path, &cpu()).unwrap());
+    io::save(&pipe, &x).unwrap();
+    assert!(!pipe.is_file() && reader.join().unwrap() == x);
+}

@@ -88,6 +88,14 @@ fn errors_name_the_op_and_its_operands() {
 }
 
 #[test]
+fn a_scalar_of_another_dtype_must_be_exact() {
+    let (signed, unsigned) = (array(0i64, &cpu()).erase(), array(0u64, &cpu()).erase());
+    assert_eq!(unsigned.scalar(ScalarOp::Add, 1e19.into()).unwrap(), array(10u64.pow(19), &cpu()).erase());
+    assert_fails(signed.scalar(ScalarOp::Add, 2f64.powi(63).into()), ErrorKind::DType, "not a value of i64");
+    assert_fails(unsigned.scalar(ScalarOp::Add, (-1i64).into()), ErrorKind::DType, "not a value of u64");
+}
+
+#[test]
 #[should_panic(expected = "add: the shapes [2, 3] and [3, 2] do not broadcast")]
 fn operators_panic_with_the_same_message() {
     let x = counting(&[2, 3], &cpu());

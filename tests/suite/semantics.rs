@@ -158,6 +158,24 @@ fn sums_do_not_drift_or_overflow(device: &Device) {
     assert_near(NDArray::full([1000], 3e38f32, device).unwrap().mean(..), 3e38, 1e-7);
 }
 
+fn the_mean_of_equal_numbers_is_that_number(device: &Device) {
+    for len in [3, 50, 1001] {
+        check!(NDArray::full([len], 1700000000000000512.0f64, device).unwrap().mean(..), 1700000000000000512.0);
+    }
+}
+
+fn products_do_not_depend_on_their_grouping(device: &Device) {
+    let mut thousands = NDArray::full([4000], 1000.0f32, device).unwrap();
+    check!(thousands.prod(..), INF);
+    thousands.set(0, -0.0).unwrap();
+    check!(thousands.prod(..), -0.0);
+    let seesaw = NDArray::from_fn([3000, 2], device, |at| 2f64.powi(if at[1] == 0 { 1000 } else { -1000 })).unwrap();
+    check!(seesaw.prod(..), 1.0);
+    check!(seesaw.prod(0), [f64::INFINITY, 0.0]);
+    check!(array([2f64.powi(-1000), 2f64.powi(-1000), 2f64.powi(930), 3.0], device).prod(..), 3.0 * f64::from_bits(16));
+    check!(array([0.0, INF], device).prod(..), NAN);
+}
+
 fn variance_survives_offsets_outliers_and_scale(device: &Device) {
     let wobble = NDArray::from_fn([7000, 2], device, |at| (at[0] % 7) as f64).unwrap();
     assert_near((&wobble + 1e12).var(0, 0), 4.0, 1e-14);
@@ -165,6 +183,11 @@ fn variance_survives_offsets_outliers_and_scale(device: &Device) {
     for scale in [1e30, 1e-30] {
         assert_near((&wobble * scale).cast::<f32>().std(.., 0), 2.0 * scale, 1e-6);
     }
+    for scale in [1e300, 1e160, 1e-160, 1e-300] {
+        assert_near((&wobble * scale).std(.., 0), 2.0 * scale, 1e-14);
+    }
+    check!(array([1e308, -1e308], device).std(.., 0), 1e308);
+    check!(array([1e308, -1e308, 1e308], device).var(.., 0), f64::INFINITY);
     let n = 500_000.0;
     let mut outlier = NDArray::<f64>::zeros([n as usize], device).unwrap();
     outlier.set(0, 1e6 / 3.0).unwrap();
@@ -211,6 +234,8 @@ on_each_backend!(
     reductions,
     nan_and_nothing,
     sums_do_not_drift_or_overflow,
+    the_mean_of_equal_numbers_is_that_number,
+    products_do_not_depend_on_their_grouping,
     variance_survives_offsets_outliers_and_scale,
     lengths_neither_overflow_nor_underflow
 );

@@ -31,11 +31,11 @@ fn main() -> Result<()> {
 }
 
 /// PTX without comments, indentation and the unused variables of NVRTC's own header, which the driver has no use for.
-fn compile(source: &str) -> Result<Vec<u8>> {
+fn compile(unit: &Unit) -> Result<Vec<u8>> {
     if nvrtc::version()? != NVRTC_VERSION {
         return Err("this needs NVRTC 12.0 first on the library path: see docs/architecture.md".into());
     }
-    let ptx = String::from_utf8(nvrtc::compile(source, Target::Ptx)?)?;
+    let ptx = String::from_utf8(nvrtc::compile(&unit.source(), Target::Ptx(unit.generation()))?)?;
     let lines = ptx
         .lines()
         .map(|line| line.split("//").next().unwrap_or(line).split_whitespace().collect::<Vec<_>>().join(" "));
@@ -60,7 +60,7 @@ fn update(module: Module, units: &BTreeMap<String, Unit>) -> Result<()> {
     }
     let ptx = |unit: &(&str, String)| -> Result<Vec<u8>> {
         let Some(entry) = current(unit) else {
-            return compile(&unit.1).map_err(|error| format!("{}: {error}", unit.0).into());
+            return compile(&units[unit.0]).map_err(|error| format!("{}: {error}", unit.0).into());
         };
         let mut ptx = Vec::new();
         zstd::Decoder::with_dictionary(entry.compressed, old.dictionary)?.read_to_end(&mut ptx)?;

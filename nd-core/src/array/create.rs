@@ -181,9 +181,13 @@ impl<T: Number> NDArray<T> {
         }
         let raw = if T::DTYPE.is_float() {
             let [start, stop, step] = [start, stop, step].map(T::cast::<f64>);
-            ramp(T::DTYPE, start, step, ((stop - start) / step).ceil() as usize, device)
+            let steps = ((stop - start) / step).ceil();
+            // A step such as 0.01 is rounded, which may add a last value that is `stop` in all but name.
+            let last = start + (steps - 1.0) * step;
+            let is_stop = (stop - last.cast::<T>().cast::<f64>()) / step <= 0.0 && (stop - last) / step < 0.5;
+            ramp(T::DTYPE, start, step, (steps - f64::from(u8::from(is_stop))) as usize, device)
         } else {
-            let wide = |x: T| if x < T::default() { i128::from(x.cast::<i64>()) } else { i128::from(x.cast::<u64>()) };
+            let wide = |x: T| Literal::from(x).whole().expect("it is an integer");
             let span = ((wide(stop) - wide(start)) * wide(step).signum()).max(0) as u128;
             let len = span.div_ceil(wide(step).unsigned_abs()).try_into().unwrap_or(usize::MAX);
             ramp(T::DTYPE, start.cast::<i64>(), step.cast(), len, device)

@@ -12,7 +12,8 @@ const EDGE: usize = 3;
 const LINE_WIDTH: usize = 75;
 const DEFAULT_PRECISION: usize = 8;
 
-/// Prints as NumPy's `str` does. A precision such as `{:.3}` sets the most decimals, and `{:#}` prints every element.
+/// Prints as NumPy's `str` does, but bools and arrays of rank 0 as Rust does.
+/// A precision such as `{:.3}` sets the most decimals, and `{:#}` prints every element.
 impl<T: Kind> fmt::Display for View<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.is_empty() {
@@ -24,8 +25,7 @@ impl<T: Kind> fmt::Display for View<'_, T> {
             if len > longest { vec![(2, (len - EDGE) as isize * stride), (EDGE, stride)] } else { vec![(len, stride)] }
         });
         let shown = self.raw.with(Layout::from_axes(ends.filter(|&(len, _)| len > 1), self.raw.layout.offset));
-        let precision = f.precision().unwrap_or(DEFAULT_PRECISION);
-        match with_dtype!(self.dtype(), U => texts(&View::<U>::wrap(shown), precision)) {
+        match with_dtype!(self.dtype(), U => texts(&View::<U>::wrap(shown), self.rank() == 0, f.precision())) {
             Ok(texts) => Page { f, texts: texts.into_iter(), shape: self.shape(), longest }.write(0),
             Err(error) => write!(f, "<{error}>"),
         }
@@ -39,10 +39,18 @@ impl<T: Kind> fmt::Debug for View<'_, T> {
 }
 
 /// The elements as texts of one width.
-fn texts<T: Element>(shown: &View<'_, T>, precision: usize) -> Result<Vec<String>> {
+fn texts<T: Element>(shown: &View<'_, T>, is_scalar: bool, precision: Option<usize>) -> Result<Vec<String>> {
     let elements = shown.to_host()?;
-    let texts: Vec<String> = if T::DTYPE.is_float() {
-        float_texts(&elements.iter().map(|x| x.cast()).collect::<Vec<f64>>(), T::DTYPE, precision)
+    let texts: Vec<String> = if is_scalar {
+        vec![
+            precision.map_or_else(|| format!("{:?}", elements[0]), |precision| format!("{:.precision$?}", elements[0])),
+        ]
+    } else if T::DTYPE.is_float() {
+        float_texts(
+            &elements.iter().map(|x| x.cast()).collect::<Vec<f64>>(),
+            T::DTYPE,
+            precision.unwrap_or(DEFAULT_PRECISION),
+        )
     } else {
         elements.iter().map(T::to_string).collect()
     };
@@ -57,6 +65,7 @@ fn float_texts(values: &[f64], dtype: DType, precision: usize) -> Vec<String> {
     let scientific = most >= 1e8 || least < 1e-4 || most / least > 1e3;
     let print =
         |x: f64, decimals: usize| if scientific { format!("{x:.decimals$e}") } else { format!("{x:.decimals$}") };
+    let power_width = if most >= 1e100 || least < 1e-99 { 4 } else { 3 };
     let stored = |x: f64| crate::Literal::from(x).cast(dtype);
     let decimals_of = |x: f64| {
         let rounded = print(x, precision).parse().map(stored);
@@ -71,7 +80,11 @@ fn float_texts(values: &[f64], dtype: DType, precision: usize) -> Vec<String> {
         let (text, point, spare) = (print(x, decimals), if decimals == 0 { "." } else { "" }, widest - decimals);
         match text.split_once('e') {
             Some((digits, power)) => {
-                format!("{digits}{point}{}e{:+03}", "0".repeat(spare), power.parse::<i32>().unwrap_or_default())
+                format!(
+                    "{digits}{point}{}e{:+0power_width$}",
+                    "0".repeat(spare),
+                    power.parse::<i32>().unwrap_or_default()
+                )
             }
             None => format!("{text}{point}{}", " ".repeat(spare)),
         }

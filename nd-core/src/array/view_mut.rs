@@ -36,14 +36,24 @@ impl<T: Kind> View<'_, T> {
 
     /// See [`ViewMut::assign`].
     pub fn assign<'b>(&mut self, source: impl Into<Argument<'b, T>>) -> Result<()> {
-        self.raw.make_unique()?;
-        self.view_mut().assign(source)
+        self.overwrite(source.into().erase()).map_err(|error| error.during("assign"))
     }
 
     /// See [`ViewMut::fill`].
     #[track_caller]
     pub fn fill(&mut self, value: T::Scalar) {
-        self.view_mut().fill(value);
+        or_panic(self.overwrite(value.into().into()).map_err(|error| error.during("fill")));
+    }
+
+    /// Nothing of the old elements is needed, so storage that is shared or may be spoilt is left behind.
+    fn overwrite(&mut self, source: Argument<'_, crate::Erased>) -> Result<()> {
+        if self.raw.is_unique() && !self.raw.storage().is_doubtful() {
+            return self.view_mut().overwrite(source);
+        }
+        let fresh = Raw::uninit(self.device(), self.raw.layout.dense_like()?, self.dtype())?;
+        ViewMut::<T>::wrap(fresh.lend()).overwrite(source)?;
+        self.raw = fresh;
+        Ok(())
     }
 }
 

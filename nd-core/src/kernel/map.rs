@@ -159,9 +159,9 @@ impl fmt::Debug for MapKernel {
 /// Whether a formula gets explicit vectors. A straight one gains from them only if an input may stay fixed, and
 /// loses if its types are narrow or mixed, or if it divides integers.
 const fn runs_on_vectors<F: Formula>() -> bool {
-    let (inputs, outputs) = (F::Inputs::DTYPES, F::Outputs::DTYPES);
-    let (all, size) = (inputs.then(outputs), inputs.get(0).size());
-    !F::STRAIGHT || (!F::CAN_FAULT && inputs.count() > 1 && size >= 4 && all.bytes() == size * all.count())
+    let size = F::Inputs::DTYPES.get(0).size();
+    let is_uniform = size >= 4 && F::Inputs::DTYPES.then(F::Outputs::DTYPES).all_have_size(size);
+    !F::STRAIGHT || (!F::CAN_FAULT && F::Inputs::DTYPES.count() > 1 && is_uniform)
 }
 
 impl Loop {

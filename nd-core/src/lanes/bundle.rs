@@ -55,6 +55,14 @@ impl DTypes {
         Self { codes: self.codes | rest.codes.wrapping_shl(4 * self.len as u32), len: self.len + rest.len }
     }
 
+    pub(crate) const fn all_have_size(self, size: usize) -> bool {
+        let mut at = 0;
+        while at < self.len && self.get(at).size() == size {
+            at += 1;
+        }
+        at == self.len
+    }
+
     /// Whether the first is a 64-bit type, which then decides the width of masks.
     pub(crate) const fn leads_wide(self) -> bool {
         self.get(0).size() == 8

@@ -1,6 +1,6 @@
 //! The values that formulas are written over.
 //!
-//! A [`Formula`](crate::formula::Formula) is generic over an [`Executor`]. Run on SIMD vectors it is the CPU
+//! A [`Formula`] is generic over an [`Executor`]. Run on SIMD vectors it is the CPU
 //! code; run on the tracer it records the [IR](crate::ir) that other backends compile. Each primitive has one
 //! exact IEEE or two's-complement result, so all executors give the same bits.
 

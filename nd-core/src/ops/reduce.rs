@@ -2,7 +2,7 @@
 
 use super::{Outcome, Yields};
 use crate::eval::Form;
-use crate::formula::fold::{extreme, moments, norm, sum};
+use crate::formula::fold::{extreme, moments, norm, product, sum};
 use crate::{Axes, Result};
 
 family! {
@@ -35,7 +35,7 @@ family! {
     /// The largest |x|. That of nothing is 0.
     7 NormMax "normmax" norm_max(): Float -> Same, fold(Float => extreme::NormMax);
     /// The product. Integers widen to 64 bits, and wrap there.
-    8 Prod "prod" prod(): Number -> Widened, fold(Float => sum::Prod, Integer => sum::IntegerProd);
+    8 Prod "prod" prod(): Number -> Widened, fold(Float => product::Prod, Integer => product::IntegerProd);
     /// The square root of `var`.
     9 Std "std" std(ddof: u32 = 1.0): Float -> Same, fold(Float => moments::Std);
     /// Σ(x − mean)² / (n − `ddof`), or NaN unless n is above `ddof`. By opcode that defaults to 1.

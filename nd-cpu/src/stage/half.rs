@@ -3,7 +3,6 @@
 use std::mem::MaybeUninit;
 
 use half::f16;
-use half::slice::HalfFloatSliceExt;
 use nd_core::lanes::Isa;
 use nd_core::{DType, inlined};
 
@@ -76,7 +75,7 @@ pub(super) unsafe fn store(isa: Isa, patch: Patch, tile: *const f32, pitch: usiz
 }
 
 unsafe fn widen(isa: Isa, dtype: DType, from: *const u16, to: *mut f32, len: usize) {
-    // SAFETY: both runs have `len` elements. A tile is initialised memory.
+    // SAFETY: both runs have `len` elements.
     unsafe {
         match (dtype, isa) {
             (DType::BF16, _) => isa.enter(inlined!(move || {
@@ -84,8 +83,7 @@ unsafe fn widen(isa: Isa, dtype: DType, from: *const u16, to: *mut f32, len: usi
             })),
             #[cfg(target_arch = "x86_64")]
             (_, Isa::Avx2 | Isa::Avx512) if len >= 8 => avx2::widen(from, to, len),
-            _ => std::slice::from_raw_parts(from.cast::<f16>(), len)
-                .convert_to_f32_slice(std::slice::from_raw_parts_mut(to, len)),
+            _ => (0..len).for_each(|at| *to.add(at) = f16::from_bits(*from.add(at)).to_f32()),
         }
     }
 }

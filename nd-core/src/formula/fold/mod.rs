@@ -6,10 +6,12 @@
 pub mod extreme;
 pub mod moments;
 pub mod norm;
+pub mod product;
+mod scale;
 pub mod sum;
 
-use super::math::{pick, two_sum, two_to};
-use crate::lanes::{Executor, Mask, Real, Types, Value, Values};
+use super::math::{pick, two_sum};
+use crate::lanes::{Executor, Real, Types, Value, Values};
 
 /// A float, with the extra state that its folds need.
 pub trait Folded: Real {
@@ -48,7 +50,7 @@ impl Folded for f64 {
 }
 
 /// A running sum of `T`, with about twice its digits.
-type Total<T> = (f64, <T as Folded>::Extra);
+pub type Total<T> = (f64, <T as Folded>::Extra);
 
 #[inline(always)]
 const fn is_double<T: Real>() -> bool {
@@ -83,13 +85,6 @@ fn rounded<E: Executor, T: Folded>(total: Values<E, Total<T>>) -> Value<E, f64> 
     } else {
         total.0
     }
-}
-
-/// Where a sum of squares has lost nothing to underflow, and is far enough from overflow to be added to others.
-#[inline(always)]
-fn is_safe<E: Executor, T: Real>(squares: Value<E, T>) -> Mask<E> {
-    let limit = pick::<T, _>(100, 900);
-    squares.ge(two_to(-limit)) & squares.le(two_to(limit))
 }
 
 /// `f` of each item.

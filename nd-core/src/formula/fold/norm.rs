@@ -1,40 +1,11 @@
 //! Euclidean norms, distances and cosines, which neither overflow nor underflow on the way.
-//!
-//! Squares of f32 that leave the safe range are taken in f64. Those of f64 are taken after scaling by 2^±600,
-//! and the state remembers the scale.
 
 use std::marker::PhantomData;
 
-use super::{Folded, Total, add_totals, dot, each, is_double, is_safe, reduction, rounded, total, widened};
-use crate::formula::math::two_to;
+use super::scale::{SCALE_UP, at_one_scale, is_safe, ratio, rescaled, rescued};
+use super::{Folded, Total, add_totals, dot, each, is_double, reduction, rounded, total};
 use crate::formula::{Fold, PairSum};
 use crate::lanes::{Executor, Mask, Real, Types, Value, Values};
-
-const SCALE_UP: f64 = two_to(600);
-
-/// The items as f64 at a scale where their squares are safe, and that scale. `squares` is their plain sum.
-#[inline(always)]
-fn rescued<E: Executor, T: Real, const N: usize>(
-    items: [Value<E, T>; N],
-    squares: Value<E, T>,
-) -> ([Value<E, f64>; N], Value<E, f64>) {
-    if const { !is_double::<T>() } {
-        return (widened(items), Value::splat(1.0));
-    }
-    let scale = squares.lt(1.0).select(Value::splat(SCALE_UP), Value::splat(1.0 / SCALE_UP));
-    let scale = is_safe(squares).select(Value::splat(1.0), scale);
-    (each(widened(items), inlined!(|x: Value<E, f64>| x * scale)), scale)
-}
-
-/// A sum of products, after the scales of its two factors have changed by these ratios.
-#[inline(always)]
-fn rescaled<E: Executor, T: Folded>(
-    sum: Values<E, Total<T>>,
-    x: Value<E, f64>,
-    y: Value<E, f64>,
-) -> Values<E, Total<T>> {
-    (sum.0 * x * y, T::pack(T::unpack::<E>(sum.1, 0.0) * x * y))
-}
 
 /// The vector whose length is taken.
 pub trait Components<T: Real>: 'static {
@@ -98,19 +69,8 @@ impl<T: Folded, C: Components<T>> Fold for Squares<T, C> {
 
     #[inline(always)]
     fn merge<E: Executor>(a: Values<E, Self::State>, b: Values<E, Self::State>) -> Values<E, Self::State> {
-        if const { !is_double::<T>() } {
-            return (add_totals::<E, T>(a.0, b.0), a.1);
-        }
-        let (a_scale, b_scale) = (T::unpack::<E>(a.1, 1.0), T::unpack::<E>(b.1, 1.0));
-        let scale = a_scale.at_most(b_scale);
-        let (a, b) = a_scale.ne(b_scale).patch(
-            (a.0, b.0),
-            inlined!(|| {
-                let (to_a, to_b) = (scale / a_scale, scale / b_scale);
-                (rescaled::<E, T>(a.0, to_a, to_a), rescaled::<E, T>(b.0, to_b, to_b))
-            }),
-        );
-        (add_totals::<E, T>(a, b), T::pack(scale))
+        let (a, b, scale) = at_one_scale::<E, T, _>(a, b, inlined!(|sum, ratio| rescaled::<E, T>(sum, ratio, ratio)));
+        (add_totals::<E, T>(a, b), scale)
     }
 }
 
@@ -196,7 +156,9 @@ impl<T: Folded> Fold for Angle<T> {
         let (x, y) = (a_x.at_most(b_x), a_y.at_most(b_y));
         let (a, b) = (a_x.ne(b_x) | a_y.ne(b_y)).patch(
             (a.0, b.0),
-            inlined!(|| (Self::rescaled(a.0, x / a_x, y / a_y), Self::rescaled(b.0, x / b_x, y / b_y))),
+            inlined!(|| {
+                (Self::rescaled(a.0, ratio(x, a_x), ratio(y, a_y)), Self::rescaled(b.0, ratio(x, b_x), ratio(y, b_y)))
+            }),
         );
         (Self::add::<E>(a, b), T::pack(x), T::pack(y))
     }

@@ -1,4 +1,4 @@
-//! Sums and products.
+//! Sums.
 
 use std::marker::PhantomData;
 
@@ -81,7 +81,15 @@ impl<T: Folded, S: Terms<T>> Fold for FloatSum<T, S> {
 }
 
 reduction!(Sum<T: Folded> "sum", FloatSum<T, Plain> => T, |sum, _, _| rounded::<E, T>(sum).cast());
-reduction!(Mean<T: Folded> "mean", FloatSum<T, Plain> => T, |sum, count, _| (rounded::<E, T>(sum) / count).cast());
+reduction!(Mean<T: Folded> "mean", FloatSum<T, Plain> => T, |sum, count, _| {
+    let mean = sum.0 / count;
+    if const { !is_double::<T>() } {
+        return mean.cast();
+    }
+    // The remainder and the low word make the mean of equal numbers that number.
+    let rest = (-mean).mul_add(count, sum.0) + T::unpack::<E>(sum.1, 0.0);
+    mean.is_finite().select(mean + rest / count, mean).cast()
+});
 reduction!(Norm1<T: Folded> "norm1", FloatSum<T, Sizes> => T, |sum, _, _| rounded::<E, T>(sum).cast());
 reduction!(Manhattan<T: Folded> "manhattan", FloatSum<T, Gaps> => T, |sum, _, _| rounded::<E, T>(sum).cast());
 reduction!(Dot<T: Folded> "dot", FloatSum<T, Products> => T, |sum, _, _| rounded::<E, T>(sum).cast());
@@ -150,34 +158,3 @@ impl<T: Compute<Sum: Compute>> Counted for T {}
 reduction!(IntegerSum<T: Counted> "sum", WrappingSum<T> => T::Sum, |sum, _, _| sum.cast());
 reduction!(Any<T: Compute> "any", WrappingSum<T> => bool, |sum, _, _| sum.cast());
 reduction!(All<T: Compute> "all", WrappingSum<T> => bool, |sum, count, _| sum.cast::<f64>().eq(count));
-
-/// The product of `T`, computed in `W`.
-pub struct Product<T, W>(PhantomData<(T, W)>);
-
-impl<T: Compute, W: crate::lanes::Numeric> Fold for Product<T, W> {
-    type Inputs = T;
-    type State = W;
-
-    #[inline(always)]
-    fn identity<E: Executor>() -> Value<E, W> {
-        Value::of(1)
-    }
-
-    #[inline(always)]
-    fn step<E: Executor, const N: usize>(
-        state: Value<E, W>,
-        items: [Value<E, T>; N],
-        _: Value<E, i64>,
-        _: Value<E, i64>,
-    ) -> Value<E, W> {
-        state * tree(each(items, inlined!(|x: Value<E, T>| x.cast::<W>())), inlined!(|a, b| a * b))
-    }
-
-    #[inline(always)]
-    fn merge<E: Executor>(a: Value<E, W>, b: Value<E, W>) -> Value<E, W> {
-        a * b
-    }
-}
-
-reduction!(Prod<T: Real> "prod", Product<T, f64> => T, |product, _, _| product.cast());
-reduction!(IntegerProd<T: Counted> "prod", Product<T, i64> => T::Sum, |product, _, _| product.cast());

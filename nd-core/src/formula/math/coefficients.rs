@@ -208,6 +208,16 @@ pub const CBRT: Terms = Terms {
     ],
 };
 
+/// 1 / (2 + f) to nine bits for √½ ≤ 1 + f ≤ √2.
+pub const RECIPROCAL: Terms = Terms {
+    single: &[
+        5.00319839e-01, -2.54991144e-01, 1.16852626e-01,
+    ],
+    double: &[
+        5.0031984422687448e-01, -2.5499112477793784e-01, 1.1685254316009813e-01,
+    ],
+};
+
 /// erf(x) = x + x·P(x²) for |x| ≤ 1.
 pub const ERF_NEAR: Terms = Terms {
     single: &[

@@ -2,7 +2,7 @@
 
 use std::f64::consts::FRAC_1_SQRT_2;
 
-use super::coefficients::{ATANH, LN_2, LOG, LOG2_E, LOG10_2, LOG10_E, THIRD};
+use super::coefficients::{ATANH, LN_2, LOG, LOG2_E, LOG10_2, LOG10_E, RECIPROCAL, THIRD};
 use super::{ordered_two_sum, two_product, two_to};
 use crate::lanes::{Executor, Mask, Real, Value};
 
@@ -92,11 +92,21 @@ pub fn log10<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
     k.mul_add(log10_2[0], rescaled(f, LOG10_E.of::<T>(), k * log10_2[1]))
 }
 
+/// 1 / (2 + f). In this range a GPU is quicker without a division, and a CPU no slower.
+#[inline(always)]
+fn reciprocal<E: Executor, T: Real>(f: Value<E, T>) -> Value<E, T> {
+    let (negated, rough) = (-f - 2.0, RECIPROCAL.at(f));
+    // A cubic step gives 27 bits, and a quadratic one twice that.
+    let error = negated.mul_add(rough, 1.0);
+    let better = rough.mul_add(error.mul_add(error, error), rough);
+    if const { size_of::<T>() == 4 } { better } else { better.mul_add(negated.mul_add(better, 1.0), better) }
+}
+
 /// Half of k·ln 2 + ln(1 + f) as two terms, good to some ten bits beyond `T`, by atanh(f / (2 + f)).
 #[inline(always)]
 pub(super) fn half_log_extended<E: Executor, T: Real>(k: Value<E, T>, f: Value<E, T>) -> (Value<E, T>, Value<E, T>) {
     let (ln_2, third) = (LN_2.of::<T>(), THIRD.of::<T>());
-    let inverse = Value::<E, T>::of(1.0) / (f + 2.0);
+    let inverse = reciprocal(f);
     let s = f * inverse;
     let s_low = (-s).mul_add(f, s.mul_add(-2.0, f)) * inverse;
     let (square, square_low) = two_product(s, s);
