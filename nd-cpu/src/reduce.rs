@@ -3,6 +3,7 @@
 //! Vector lanes go either *along* one result's items, and are merged at the end, or *across* neighbouring results.
 //! Long reductions are split into parts by their shape alone, so the thread count never changes a result.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use nd_core::backend::{Axis, Nest, ReduceLaunch, locate, steps, zeroed};
@@ -12,7 +13,7 @@ use nd_core::lanes::Isa;
 use crate::loops::{Each, parts, whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::Patch;
-use crate::{Cpu, LARGE};
+use crate::{Cpu, LARGE, pointer};
 
 /// The elements in a staged tile.
 const TILE: usize = 4096;
@@ -25,7 +26,7 @@ const ENOUGH_TASKS: usize = 256;
 
 /// The bytes that make a stream, and the bytes that a short row gives at a time.
 const STREAM: usize = 4096;
-const BURST: usize = 1024;
+const BURST: usize = 512;
 
 struct Plan<'a> {
     launch: &'a ReduceLaunch,
@@ -65,6 +66,10 @@ unsafe impl Sync for Partials {}
 /// # Safety
 /// The launch is valid.
 pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
+    // SAFETY: the launch is valid.
+    if unsafe { run_at_once(cpu.isa, launch) } {
+        return;
+    }
     let plan = Plan::new(cpu.isa, launch);
     let (batches, parts) = (plan.batches(), whole_parts(plan.count, plan.part));
     let work = (steps(&launch.kept) * plan.count).saturating_mul(launch.kernel.inputs().bytes());
@@ -101,6 +106,45 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
             }
         });
     }
+}
+
+/// Runs a launch that is one short sweep for one result, without a plan. Returns whether it is such.
+#[inline]
+unsafe fn run_at_once(isa: Isa, launch: &ReduceLaunch) -> bool {
+    let ([line], [run], loops) = (&launch.kept[..], &launch.reduced[..], launch.kernel.loops(isa)) else {
+        return false;
+    };
+    let mut memory = MaybeUninit::<[[u64; 256]; 2]>::uninit();
+    let fits = loops.lanes * launch.kernel.state().count() <= 256;
+    if line.len > 1 || !(loops.lanes..2 * SMALLEST_PART).contains(&run.len) || !is_plain(launch, run) || !fits {
+        return false;
+    }
+    let mut inputs = Each::new();
+    for input in &launch.operands[1..] {
+        inputs.push(Stream { start: pointer(input.address), block_step: 0, row_step: loops.lanes as isize });
+    }
+    let (states, stride) = (memory.as_mut_ptr().cast::<u8>(), run.strides[0] as i64);
+    let sweep = Sweep {
+        inputs: &inputs,
+        blocks: 1,
+        rows: run.len >> loops.lanes.ilog2(),
+        tail: run.len & (loops.lanes - 1),
+        fresh: true,
+        spread: false,
+        interleave: false,
+        position: 0,
+        row_stride: stride * loops.lanes as i64,
+        lane_stride: stride,
+    };
+    // SAFETY: the run is at least a vector long, and the two halves of the memory hold a block and its results.
+    unsafe {
+        let results = states.add(size_of_val(&memory) / 2);
+        (loops.sweep)(states, &sweep);
+        (loops.collapse)(states, 1);
+        (loops.finish)(results, states, 1, run.len as f64, launch.parameter);
+        Patch::new(&launch.operands[0], 0, (1, 0), (1, 1)).store(isa, results, 1, None);
+    }
+    true
 }
 
 /// Whether the loops can read every input along that axis where it is.
@@ -287,7 +331,9 @@ impl<'a> Plan<'a> {
         let (height, width) = if len >= self.loops.lanes && is_plain(self.launch, self.run) {
             match self.streamed_size {
                 // Rows that are too short to spread are streams of their own.
-                Some(size) if results >= 4 && (STREAM..8 * STREAM).contains(&(len * size)) => (8, BURST / size),
+                Some(size) if results >= 4 && (STREAM..8 * STREAM).contains(&(len * size)) => {
+                    (8, (BURST / size).max(8 * self.loops.lanes))
+                }
                 _ => (results, len),
             }
         } else if self.line.spacing() < self.run.spacing() {
@@ -307,7 +353,7 @@ impl<'a> Plan<'a> {
         let direct = if is_plain(self.launch, self.line) { results & !(self.loops.lanes - 1) } else { 0 };
         let height = if len * results <= TILE { len } else { ((TILE / results) & !7).max(8) };
         // Short rows that follow each other are one stream. Eight that are far apart are eight.
-        let has_short_rows = self.streamed_size.is_some_and(|size| (BURST / 2..STREAM).contains(&(direct * size)));
+        let has_short_rows = self.streamed_size.is_some_and(|size| (BURST..STREAM).contains(&(direct * size)));
         let apart = if has_short_rows { len / 8 } else { 0 };
         let spread = (0..apart).map(|first| Items { first, len: 8, step: apart });
         let rest =

@@ -128,6 +128,23 @@ fn outputs_beyond_the_cache_are_whole(device: &Device) {
     assert!(halves.iter().unwrap().all(|x| x == f16::from_f32(1.5)));
 }
 
+fn large_reductions_read_every_stream(device: &Device) {
+    for (rows, columns) in [(67, 40_003), (1301, 2051), (9001, 301)] {
+        let x = NDArray::<i32>::arange(0, rows * columns, 1, device).unwrap().reshape([rows, columns]).unwrap();
+        let (rows, columns) = (i64::from(rows), i64::from(columns));
+        let row_sums = (0..rows).map(|row| row * columns * columns + columns * (columns - 1) / 2);
+        assert!(x.sum(1).iter().unwrap().eq(row_sums));
+        assert!(
+            x.sum(0).iter().unwrap().eq((0..columns).map(|column| column * rows + columns * rows * (rows - 1) / 2))
+        );
+        // Each row and column has many zeros, of which the first counts.
+        let x = x % 13;
+        assert!(x.imin(1).iter().unwrap().eq((0..rows).map(|row| (-row * columns).rem_euclid(13))));
+        let first_zero = |column: i64| (0..rows).find(|row| (row * columns + column) % 13 == 0).unwrap();
+        assert!(x.imin(0).iter().unwrap().eq((0..columns).map(first_zero)));
+    }
+}
+
 fn all_pairs_reach_every_pair(device: &Device) {
     let rng = &mut Rng::with_seed(5);
     for [m, n, depth] in [[131, 1100, 5], [67, 70, 300], [1500, 1501, 2]] {
@@ -151,6 +168,7 @@ on_each_backend!(
     maps_reach_every_element,
     reductions_reach_every_item,
     outputs_beyond_the_cache_are_whole,
+    large_reductions_read_every_stream,
     all_pairs_reach_every_pair,
     reductions_repeat_bit_for_bit
 );

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::mem::MaybeUninit;
 
-use super::memory::{Columns, load, local, store};
+use super::memory::{Columns, load, local, prefetch_ahead, store};
 use crate::Faults;
 use crate::formula::Formula;
 use crate::ir::{Program, trace};
@@ -206,6 +206,14 @@ unsafe fn sweep<F: Formula, E: Vector>(len: usize, operands: &[*mut u8], fixed: 
     while next < len {
         // The last vector moves back to end with the data, and recomputes what it overlaps.
         let at = if const { E::LANES == 1 } { next } else { next.min(len - E::LANES) } as isize;
+        if const { !F::STRAIGHT && E::LANES > 1 } {
+            // Arithmetic this long leaves the processor no room to run ahead to the next loads by itself.
+            for input in outputs..count {
+                let size = const { F::Outputs::DTYPES.then(F::Inputs::DTYPES) }.get(input).size();
+                let next = starts[input].wrapping_offset((at & moves[input]) * size as isize);
+                (0..E::LANES * size).step_by(64).for_each(|line| prefetch_ahead(next.wrapping_add(line)));
+            }
+        }
         // SAFETY: all lanes from `at` lie within `len`.
         unsafe {
             let inputs: Values<E, F::Inputs> =

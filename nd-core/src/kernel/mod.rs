@@ -9,5 +9,6 @@ mod pairs;
 mod reduce;
 
 pub use map::MapKernel;
+pub use memory::prefetch_ahead;
 pub use pairs::{PairKernel, PairPrograms, PairTile};
 pub use reduce::{FoldLoops, FoldPrograms, ReduceKernel, Stream, Sweep};

@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use half::f16;
+use nd_core::kernel::prefetch_ahead;
 use nd_core::lanes::Isa;
 use nd_core::{DType, inlined};
 
@@ -40,8 +41,12 @@ pub(super) unsafe fn load(isa: Isa, patch: Patch, tile: *mut f32, pitch: usize) 
     // SAFETY: each run is one of the patch or of the batch just gathered, and has its place in the tile.
     unsafe {
         if patch.column_stride == 1 && patch.columns >= 16 {
-            return (0..patch.rows)
-                .for_each(|row| widen(isa, patch.dtype, patch.row(row).cast(), tile.add(row * pitch), patch.columns));
+            for row in 0..patch.rows {
+                widen(isa, patch.dtype, patch.row(row).cast(), tile.add(row * pitch), patch.columns);
+                // The next part arrives while the kernel works on this one.
+                (0..2 * patch.columns).step_by(64).for_each(|line| prefetch_ahead(patch.row(row).wrapping_add(line)));
+            }
+            return;
         }
         let mut batch = Batch(MaybeUninit::uninit());
         let batch = batch.0.as_mut_ptr().cast::<u16>();
