@@ -153,6 +153,7 @@ impl Unit {
         match self.shape {
             Loop::Dense(kernel) => 1 + usize::from(kernel.is_light() || self.width() <= 4),
             Loop::Strided(kernel) => 4 << usize::from(kernel.is_light() || self.widest() < 8),
+            Loop::Short(kernel) if kernel.state().count() > 2 => 2,
             Loop::Packed(_) | Loop::Spread(_) | Loop::Short(_) => 16 >> item_bytes().max(4).ilog2().min(4),
             Loop::FewPairs(_) => 4,
             Loop::ManyPairs(_) => 4 << usize::from(self.widest() < 8),

@@ -91,13 +91,17 @@ KERNEL {
   const int columns = min((i64)(16 * COLUMNS), args.y.rows - left - tx);
   const i64 corner = args.out.start + top * args.out.row_stride + (left + tx) * args.out.column_stride;
   u32 unreliable = 0;
-  UNROLLED for (int i = 0; i < ROWS; i++) {
-    if (16 * i >= rows) break;
-    i64 address = corner + 16 * i * args.out.row_stride;
-    UNROLLED for (int j = 0; j < COLUMNS; j++, address += 16 * args.out.column_stride) {
-      const Checked result = conclude(sums[i][j]);
-      if (16 * j < columns) store<Operand0>(address, result.v0);
-      if (result.v1) unreliable |= 1u << (i * COLUMNS + j);
+  // Four rows at a time, after which the others move up, since the code for all would be slow to load.
+  ROLLED for (int first = 0; first < ROWS; first += 4) {
+    UNROLLED for (int i = 0; i < 4; i++) {
+      if (16 * (first + i) >= rows) break;
+      i64 address = corner + 16 * (first + i) * args.out.row_stride;
+      UNROLLED for (int j = 0; j < COLUMNS; j++, address += 16 * args.out.column_stride) {
+        const Checked result = conclude(sums[i][j]);
+        if (16 * j < columns) store<Operand0>(address, result.v0);
+        if (result.v1) unreliable |= 1u << ((first + i) * COLUMNS + j);
+        sums[i][j] = sums[(i + 4) % ROWS][j];
+      }
     }
   }
   ROLLED for (; unreliable != 0; unreliable &= unreliable - 1) {

@@ -102,9 +102,7 @@ impl<'a> Plan<'a> {
         let per_run = (self.run.len / (ITEMS_PER_THREAD << usize::from(is_long))).max(1);
         let (useful, needed) = (per_run.saturating_mul(runs), (function.resident_blocks * BLOCK).div_ceil(results));
         let (members, slots) = if self.along {
-            // A warp for each result is best, unless that makes a little over one wave, whose rest would run alone.
-            let wanted = if (17..32).contains(&needed) { 64 } else { needed.max(32) };
-            let members = power_of_two_below(useful.min(needed.max(per_run.min(wanted))).min(BLOCK));
+            let members = power_of_two_below(useful.min(needed.max(per_run.min(32))).min(BLOCK));
             (members, (BLOCK / members).min(results.next_multiple_of(32usize.div_ceil(members))))
         } else {
             let members = useful.min(needed).min(BLOCK / results.min(32));
