@@ -11,7 +11,7 @@ use nd_core::lanes::Isa;
 
 use crate::loops::{Each, whole_parts, without};
 use crate::memory::Scratch;
-use crate::stage::{Patch, Streaming, pays_to_stream};
+use crate::stage::{Patch, Streaming, is_plain, pays_to_stream};
 use crate::threads::GRAIN;
 use crate::{Cpu, LARGE, pointer};
 
@@ -66,7 +66,7 @@ unsafe fn run_at_once(isa: Isa, launch: &MapLaunch) -> Option<Faults> {
 fn is_direct(launch: &MapLaunch, axis: &Axis, at: usize) -> bool {
     let (operand, outputs) = (&launch.operands[at], launch.kernel.outputs().count());
     let is_read = || launch.operands[outputs..].iter().any(|input| input.address == operand.address);
-    axis.strides[at] == 1 && operand.dtype == operand.dtype.compute() && !(at < outputs && is_read())
+    is_plain(operand.dtype, axis.strides[at]) && !(at < outputs && is_read())
 }
 
 /// Whether an operand has one value along that axis, of which the kernel needs just a vector.

@@ -12,7 +12,7 @@ use nd_core::lanes::Isa;
 
 use crate::loops::{Each, parts, whole_parts, without};
 use crate::memory::Scratch;
-use crate::stage::Patch;
+use crate::stage::{Patch, is_plain};
 use crate::{Cpu, LARGE, pointer};
 
 /// The elements in a staged tile.
@@ -116,7 +116,7 @@ unsafe fn run_at_once(isa: Isa, launch: &ReduceLaunch) -> bool {
     };
     let mut memory = MaybeUninit::<[[u64; 256]; 2]>::uninit();
     let fits = loops.lanes * launch.kernel.state().count() <= 256;
-    if line.len > 1 || !(loops.lanes..2 * SMALLEST_PART).contains(&run.len) || !is_plain(launch, run) || !fits {
+    if line.len > 1 || !(loops.lanes..2 * SMALLEST_PART).contains(&run.len) || !all_plain(launch, run) || !fits {
         return false;
     }
     let mut inputs = Each::new();
@@ -149,13 +149,8 @@ unsafe fn run_at_once(isa: Isa, launch: &ReduceLaunch) -> bool {
 
 /// Whether the loops can read every input along that axis where it is.
 #[inline]
-fn is_plain(launch: &ReduceLaunch, axis: &Axis) -> bool {
-    launch
-        .operands
-        .iter()
-        .zip(&axis.strides)
-        .skip(1)
-        .all(|(input, &stride)| stride == 1 && input.dtype == input.dtype.compute())
+fn all_plain(launch: &ReduceLaunch, axis: &Axis) -> bool {
+    launch.operands.iter().zip(&axis.strides).skip(1).all(|(input, &stride)| is_plain(input.dtype, stride))
 }
 
 /// Takes the innermost axis out of a nest, or the longest.
@@ -181,7 +176,7 @@ impl<'a> Plan<'a> {
         };
         let batch = line.len.min(match along {
             true => 64,
-            false if is_plain(launch, line) => (STATE_BYTES / state_bytes).min(TILE) & !63,
+            false if all_plain(launch, line) => (STATE_BYTES / state_bytes).min(TILE) & !63,
             false => (TILE / run.len.clamp(8, 32)) & !63,
         });
         let count = steps(&launch.reduced);
@@ -328,7 +323,7 @@ impl<'a> Plan<'a> {
 
     unsafe fn sweep_along(&self, buffers: &Buffers, segment: &Segment) {
         let Segment { results, len, .. } = *segment;
-        let (height, width) = if len >= self.loops.lanes && is_plain(self.launch, self.run) {
+        let (height, width) = if len >= self.loops.lanes && all_plain(self.launch, self.run) {
             match self.streamed_size {
                 // Rows that are too short to spread are streams of their own.
                 Some(size) if results >= 4 && (STREAM..8 * STREAM).contains(&(len * size)) => {
@@ -350,7 +345,7 @@ impl<'a> Plan<'a> {
     unsafe fn sweep_across(&self, buffers: &Buffers, segment: &Segment) {
         let Segment { results, len, .. } = *segment;
         // Only the results that fill no whole vector are staged, if the others need not be.
-        let direct = if is_plain(self.launch, self.line) { results & !(self.loops.lanes - 1) } else { 0 };
+        let direct = if all_plain(self.launch, self.line) { results & !(self.loops.lanes - 1) } else { 0 };
         let height = if len * results <= TILE { len } else { ((TILE / results) & !7).max(8) };
         // Short rows that follow each other are one stream. Eight that are far apart are eight.
         let has_short_rows = self.streamed_size.is_some_and(|size| (BURST..STREAM).contains(&(direct * size)));

@@ -97,8 +97,8 @@ impl<'a> Plan<'a> {
         let function =
             self.cuda.function(&self.unit(if self.packed { Loop::Packed(kernel) } else { Loop::Spread(kernel) }))?;
         let (results, runs) = (steps(kept), steps(&self.runs));
-        // The most threads that a run and a result have work for, and how many a result needs to fill the GPU.
         let is_long = kernel.inputs().count() == 1 && (results * runs).saturating_mul(self.run.len) >= MANY_ITEMS;
+        // The most threads that a run and a result have work for, and how many a result needs to fill the GPU.
         let per_run = (self.run.len / (ITEMS_PER_THREAD << usize::from(is_long))).max(1);
         let (useful, needed) = (per_run.saturating_mul(runs), (function.resident_blocks * BLOCK).div_ceil(results));
         let (members, slots) = if self.along {

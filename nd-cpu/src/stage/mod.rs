@@ -14,6 +14,12 @@ use nd_core::lanes::Isa;
 
 pub(crate) use stream::{Streaming, pays_to_stream};
 
+/// Whether a kernel can work on elements of that dtype and spacing where they are, without a stage.
+#[inline]
+pub(crate) fn is_plain(dtype: DType, stride: isize) -> bool {
+    stride == 1 && dtype == dtype.compute()
+}
+
 /// A rectangle in an operand's memory. Strides are in elements.
 #[derive(Clone, Copy)]
 pub(crate) struct Patch {
@@ -60,7 +66,7 @@ impl Patch {
     /// Whether a kernel can work on each row where it is.
     #[inline]
     pub fn has_plain_rows(&self) -> bool {
-        self.column_stride == 1 && !self.is_half()
+        is_plain(self.dtype, self.column_stride)
     }
 
     #[inline]
