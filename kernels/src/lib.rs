@@ -7,6 +7,7 @@ mod emit;
 pub mod nvrtc;
 #[cfg(feature = "precompiled")]
 mod precompiled;
+mod primitives;
 mod unit;
 
 #[cfg(feature = "precompiled")]

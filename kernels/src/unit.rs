@@ -6,7 +6,7 @@ use nd_core::DType;
 use nd_core::kernel::{FoldPrograms, MapKernel, PairKernel, ReduceKernel};
 use nd_core::ops::{Builtin, Module, builtins};
 
-use crate::emit::{Emitter, FAULTS};
+use crate::emit::{Emitter, FLAGS, emit};
 
 /// The name of every unit's one kernel.
 pub const ENTRY_POINT: &std::ffi::CStr = c"run";
@@ -177,12 +177,12 @@ impl Unit {
             }
         };
         for (at, dtype) in self.dtypes.iter().enumerate() {
-            code.line(&format!("typedef {dtype}_t Operand{at};"));
+            emit!(code, "typedef {dtype}_t Operand{at};");
         }
         // `X(field, operand number, dtype)`
         for (list, operands) in [("OUTPUT", 0..outputs), ("INPUT", outputs..self.dtypes.len())] {
             let entry = |(field, at): (usize, usize)| format!(" X(v{field}, {at}, Operand{at})");
-            code.line(&format!("#define EACH_{list}(X){}", operands.enumerate().map(entry).collect::<String>()));
+            emit!(code, "#define EACH_{list}(X){}", operands.enumerate().map(entry).collect::<String>());
         }
         let constants = [
             ("BLOCK", BLOCK),
@@ -201,7 +201,7 @@ impl Unit {
         code.raises = kernel.can_fault();
         code.structure("In", kernel.inputs().iter());
         code.structure("Out", kernel.outputs().iter());
-        code.program("formula", &kernel.trace(), &["In", FAULTS], "Out");
+        code.program("formula", &kernel.trace(), &["In", FLAGS], "Out");
         kernel.outputs().count()
     }
 
@@ -209,7 +209,7 @@ impl Unit {
     fn fold(&self, code: &mut Emitter, fold: &FoldPrograms) -> usize {
         code.structure("Out", self.dtypes[..1].iter().map(|dtype| dtype.compute()));
         code.structure("In", self.dtypes[1..].iter().map(|dtype| dtype.compute()));
-        code.structure("State", fold.identity.main.body.results.iter().map(|var| var.dtype));
+        code.structure("State", fold.identity.main.results.iter().map(|var| var.dtype));
         code.program("identity", &fold.identity, &[], "State");
         code.program("step", &fold.step, &["State", "In", "i64"], "void");
         code.program("step4", &fold.step4, &["State", "In", "In", "In", "In", "i64", "i64"], "void");
@@ -224,7 +224,7 @@ impl Unit {
         let outputs = self.fold(code, &programs.exact);
         code.structure("Checked", [item, DType::Bool].into_iter());
         code.program("add", &programs.add, &[item.name(); 3], "Out");
-        code.line(&format!("#define WEIGHTED {}", u8::from(programs.weight.is_some())));
+        emit!(code, "#define WEIGHTED {}", u8::from(programs.weight.is_some()));
         programs.weight.iter().for_each(|weight| code.program("weight", weight, &[item.name()], "Out"));
         code.program("conclude", &programs.finish, &[item.name()], "Checked");
         outputs

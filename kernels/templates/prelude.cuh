@@ -75,6 +75,11 @@ template <class D> INLINE void store(u64 address, typename D::Value x) {
   *global<typename D::Bits>(address) = D::bits(x);
 }
 
+// Sets the launch's flag for each bit of `faults`.
+INLINE void report(u64 flags, u32 faults) {
+  ROLLED for (; faults != 0; faults &= faults - 1) global<volatile u8>(flags)[__ffs(faults) - 1] = 1;
+}
+
 template <int BYTES> struct WordOf { typedef u32 Type; };
 template <> struct WordOf<2> { typedef u16 Type; };
 

@@ -10,6 +10,13 @@ use crate::{Result, bail};
 pub enum Fault {
     /// An integer was divided by zero.
     DivisionByZero,
+    /// An index was outside its array.
+    IndexOutOfRange,
+}
+
+impl Fault {
+    /// Every fault.
+    pub const ALL: [Fault; 2] = [Self::DivisionByZero, Self::IndexOutOfRange];
 }
 
 /// The faults that a launch has raised. Fault `f` is bit `f as u8`.
@@ -21,6 +28,10 @@ impl Faults {
     pub const NONE: Self = Self(0);
 
     pub(crate) fn into_result(self) -> Result<()> {
+        // What an index out of range loads is zero, so that comes first.
+        if self.0 & Self::from(Fault::IndexOutOfRange).0 != 0 {
+            bail!(Index, "an index is out of range: keep each below the length of its axis");
+        }
         if self.0 & Self::from(Fault::DivisionByZero).0 != 0 {
             bail!(DivisionByZero, "integer division by zero: replace the zero divisors, or cast to a float first");
         }

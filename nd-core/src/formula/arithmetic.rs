@@ -75,3 +75,21 @@ pub fn round<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
     let almost_half = Value::<E, T>::of(0.5 - 0.25 / (1u64 << T::FRACTION_BITS) as f64);
     (x + almost_half.times_sign(x)).trunc()
 }
+
+/// The nearest f16, ties to even.
+#[inline(always)]
+pub(crate) fn round_to_f16<E: Executor>(x: Value<E, f32>) -> Value<E, f32> {
+    let size = x.abs().at_most(65536.0);
+    // Adding 2¹³ times the binade pushes out the bits that an f16 lacks.
+    let binade = Value::<E, f32>::from_bits(size.to_bits() & Value::splat(0x7f80_0000));
+    let shifter = binade.at_least(1.0 / 16384.0) * 8192.0;
+    let rounded = (size + shifter) - shifter;
+    rounded.gt(65504.0).select(Value::splat(f32::INFINITY), rounded).times_sign(x)
+}
+
+/// The nearest bf16, ties to even.
+#[inline(always)]
+pub(crate) fn round_to_bf16<E: Executor>(x: Value<E, f32>) -> Value<E, f32> {
+    let carried = x.to_bits() + Value::splat(0x7fff) + ((x.to_bits() >> 16) & Value::splat(1));
+    x.is_nan().select(x, Value::from_bits(carried & Value::splat(0xffff_0000)))
+}

@@ -1,10 +1,14 @@
-//! The recorded form of a formula, which is all that a backend needs to run it.
+//! The recorded form of a computation, which is all that a backend needs to run it.
 //!
-//! It is structured code in single-assignment form that describes one element. A variable is visible after
-//! the instruction that defines it, in that block and those nested in it.
+//! A [`Function`] describes one item as a flat list of instructions, in which `If`, `Block` and `Loop` open a region
+//! that `End` closes. A variable or memory is visible from its definition to the end of that region.
 
-mod tracer;
+mod opcode;
+mod outline;
+mod tidy;
+pub(crate) mod tracer;
 
+pub use opcode::Opcode;
 pub use tracer::Tracer;
 pub(crate) use tracer::trace;
 
@@ -20,11 +24,53 @@ pub struct Var {
     pub dtype: DType,
 }
 
+/// What may be done with a [`Memory`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// Loads. Items may share it.
+    Read,
+    /// Loads and stores. It belongs to one item.
+    Write,
+    /// Stores only, which add atomically. Integers wrap, and the rounding of floats depends on the order.
+    Add,
+    /// Stores only, which keep the smaller atomically. NaN wins, and −0 is below 0.
+    Min,
+    /// Stores only, which keep the larger atomically. NaN wins, and 0 is above −0.
+    Max,
+}
+
+impl Access {
+    /// Whether items share it and update it, which needs a number of 32 or 64 bits.
+    pub const fn is_atomic(self) -> bool {
+        !matches!(self, Self::Read | Self::Write)
+    }
+}
+
+/// An array that a function indexes. Its shape is known at run time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Memory {
+    /// Its number, from the same series as the variables'.
+    pub id: u32,
+    /// The type of its elements. f16 and bf16 are loaded as f32, and rounded when they are stored.
+    pub dtype: DType,
+    /// How many axes it has, from 1 to [`MAX_RANK`](Self::MAX_RANK).
+    pub rank: u8,
+    /// What may be done with it.
+    pub access: Access,
+}
+
+impl Memory {
+    /// The most axes that a memory has.
+    pub const MAX_RANK: usize = 4;
+}
+
 /// What a variable is defined as.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Expr {
     /// A constant.
     Constant(Literal),
+    /// The present value of another variable.
+    Copy(Var),
     /// A primitive of one operand.
     Unary(Unary, Var),
     /// A primitive of two operands.
@@ -33,74 +79,80 @@ pub enum Expr {
     Compare(Compare, Var, Var),
     /// `a * b + c`, rounded once.
     Fma(Var, Var, Var),
-    /// The second if the first holds, else the third.
+    /// The second if the first holds, else the third. Those are numbers.
     Select(Var, Var, Var),
-    /// A number converted to the variable's type, as by `as`.
+    /// A number converted to the variable's type of number, as by `as`.
     Cast(Var),
-    /// A number's bits read as the variable's type.
+    /// The bits of a 32- or 64-bit number, read as the variable's type.
     Bitcast(Var),
-    /// The entry of a table at a u32 index, or its last entry for an index past the end.
+    /// The entry of a table of numbers at a u32 index, or its last entry for an index past the end.
     Lookup(Vec<Literal>, Var),
+    /// A built-in elementwise op.
+    Op(Opcode, Vec<Var>),
+    /// The element at a u64 index for each axis. One out of range raises a fault, and gives zero.
+    Load(Memory, Vec<Var>),
+    /// The length of an axis, as u64.
+    Len(Memory, u8),
 }
 
-/// One step of a block.
+/// One step of a function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Instr {
     /// Defines a variable.
     Let(Var, Expr),
-    /// A branch.
-    When {
-        /// Defined as the body's results if the condition holds, else as `skipped`.
-        results: Vec<Var>,
-        /// Whether to run the body.
-        condition: Var,
-        /// The results if the body does not run.
-        skipped: Vec<Var>,
-        /// The branch.
-        body: Block,
-    },
-    /// A loop.
-    Repeat {
-        /// Starts as `initial`, takes the body's results after each round, and stays visible afterwards.
-        state: Vec<Var>,
-        /// The state before the first round.
-        initial: Vec<Var>,
-        /// Runs before each round. Its one result says whether to go on, and the body sees its variables.
-        running: Block,
-        /// One round.
-        body: Block,
-    },
+    /// Gives the first variable the value of the second.
+    Assign(Var, Var),
+    /// Opens a region that runs if the variable holds.
+    If(Var),
+    /// Closes the region of an `If`, and opens one that runs if that did not.
+    Else,
+    /// Opens a region that can be left early.
+    Block,
+    /// Opens a region that repeats until it is left.
+    Loop,
+    /// Closes a region.
+    End,
+    /// Goes on after the `End` of an enclosing `Block` or `Loop`. 0 is the innermost of those, 1 the next, and so on.
+    Leave(u32),
     /// Calls a subroutine.
     Call {
         /// Defined as the subroutine's results.
         results: Vec<Var>,
         /// Its position in [`Program::subroutines`].
         subroutine: usize,
-        /// Its inputs.
+        /// Its inputs, by value.
         arguments: Vec<Var>,
+        /// Its memories, by reference. One with [`Access::Write`] may stand for one with [`Access::Read`].
+        memories: Vec<Memory>,
     },
-    /// Makes the launch fail if the variable holds. Execution carries on.
+    /// Makes the launch fail if the variable holds.
+    ///
+    /// An item carries on after any fault, but its results mean nothing, and each `Loop` ends before its next round.
+    /// Other items may stop likewise.
     Raise(Var, Fault),
+    /// Defines an item's own memory of one axis, with that many copies of the variable. It has [`Access::Write`].
+    Local(Memory, u32, Var),
+    /// Defines a memory of one axis with those elements. It has [`Access::Read`].
+    Table(Memory, Vec<Literal>),
+    /// Stores the last variable at a u64 index for each axis. One out of range raises a fault, and stores nothing.
+    Store(Memory, Vec<Var>, Var),
 }
 
-/// Instructions and the values that they yield.
+/// A function of one item.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Block {
-    /// The steps, in order.
-    pub instrs: Vec<Instr>,
-    /// The values that it yields.
-    pub results: Vec<Var>,
-}
-
-/// A function of scalars.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Function {
-    /// Its parameters.
+    /// Its scalar parameters.
     pub inputs: Vec<Var>,
-    /// Its code and results.
-    pub body: Block,
-    /// How many variables it has.
+    /// Its array parameters.
+    pub memories: Vec<Memory>,
+    /// Its code.
+    pub instrs: Vec<Instr>,
+    /// The variables that hold its results at the end.
+    pub results: Vec<Var>,
+    /// How many variables and memories it has.
     pub variables: u32,
+    /// A hint that it seldom runs, and so should not be inlined.
+    pub is_rare: bool,
 }
 
 /// A function with the subroutines that it calls.
@@ -110,4 +162,82 @@ pub struct Program {
     pub subroutines: Vec<Function>,
     /// The entry point.
     pub main: Function,
+    /// The dtypes of the arrays behind the entry point's inputs: their own, or f16 or bf16 for f32.
+    pub input_dtypes: Vec<DType>,
+    /// The same for its results.
+    pub output_dtypes: Vec<DType>,
+}
+
+impl Program {
+    /// A program whose arrays have the dtypes of its variables.
+    pub fn new(subroutines: Vec<Function>, main: Function) -> Self {
+        let dtypes = |vars: &[Var]| vars.iter().map(|var| var.dtype).collect();
+        Self { input_dtypes: dtypes(&main.inputs), output_dtypes: dtypes(&main.results), subroutines, main }
+    }
+
+    /// Whether each subroutine, and last the entry point, may raise a fault.
+    pub fn faulting(&self) -> Vec<bool> {
+        let mut faulting = Vec::new();
+        for function in self.subroutines.iter().chain([&self.main]) {
+            let faults = function.instrs.iter().any(|instr| match instr {
+                Instr::Raise(..) | Instr::Store(..) | Instr::Let(_, Expr::Load(..)) => true,
+                Instr::Call { subroutine, .. } => faulting[*subroutine],
+                _ => false,
+            });
+            faulting.push(faults);
+        }
+        faulting
+    }
+}
+
+/// How an instruction mentions a variable or a memory.
+#[derive(Debug)]
+pub enum Mention<'a> {
+    /// It defines the variable.
+    Defines(&'a mut Var),
+    /// It reads the variable.
+    Reads(&'a mut Var),
+    /// It gives the variable another value.
+    Assigns(&'a mut Var),
+    /// It defines the memory.
+    Creates(&'a mut Memory),
+    /// It uses the memory.
+    Uses(&'a mut Memory),
+}
+
+impl Instr {
+    /// Visits what it mentions, with what it defines last.
+    pub fn mentions(&mut self, mut visit: impl FnMut(Mention<'_>)) {
+        use Mention::{Assigns, Creates, Defines, Reads, Uses};
+        match self {
+            Self::Let(var, expr) => {
+                match expr {
+                    Expr::Constant(_) => {}
+                    Expr::Copy(a) | Expr::Unary(_, a) | Expr::Cast(a) | Expr::Bitcast(a) | Expr::Lookup(_, a) => {
+                        visit(Reads(a));
+                    }
+                    Expr::Binary(_, a, b) | Expr::Compare(_, a, b) => {
+                        [a, b].map(Reads).into_iter().for_each(&mut visit)
+                    }
+                    Expr::Fma(a, b, c) | Expr::Select(a, b, c) => [a, b, c].map(Reads).into_iter().for_each(&mut visit),
+                    Expr::Op(_, operands) => operands.iter_mut().map(Reads).for_each(&mut visit),
+                    Expr::Load(memory, index) => index.iter_mut().map(Reads).chain([Uses(memory)]).for_each(&mut visit),
+                    Expr::Len(memory, _) => visit(Uses(memory)),
+                }
+                visit(Defines(var));
+            }
+            Self::Assign(target, value) => [Reads(value), Assigns(target)].into_iter().for_each(visit),
+            Self::If(condition) | Self::Raise(condition, _) => visit(Reads(condition)),
+            Self::Else | Self::Block | Self::Loop | Self::End | Self::Leave(_) => {}
+            Self::Call { results, arguments, memories, .. } => {
+                let given = arguments.iter_mut().map(Reads).chain(memories.iter_mut().map(Uses));
+                given.chain(results.iter_mut().map(Defines)).for_each(visit);
+            }
+            Self::Local(memory, _, fill) => [Reads(fill), Creates(memory)].into_iter().for_each(visit),
+            Self::Table(memory, _) => visit(Creates(memory)),
+            Self::Store(memory, index, value) => {
+                index.iter_mut().chain([value]).map(Reads).chain([Uses(memory)]).for_each(visit);
+            }
+        }
+    }
 }

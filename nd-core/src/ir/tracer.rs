@@ -2,12 +2,14 @@
 
 use std::any::TypeId;
 use std::cell::RefCell;
+use std::mem::replace;
 
-use super::{Block, Expr, Function, Instr, Program, Var};
+use super::outline::{Outlined, outline};
+use super::{Expr, Function, Instr, Program, Var};
 use crate::Fault;
 use crate::formula::Formula;
 use crate::lanes::{
-    Binary, Bundle, Compare, Compute, Executor, Mask, Numeric, Real, Scope, Sink, Source, Unary, Value, Values,
+    Binary, Bundle, Combine, Compare, Compute, Executor, Mask, Numeric, Real, Scope, Sink, Source, Unary, Value, Values,
 };
 
 /// Records formulas as [`Program`]s. Its values exist only while a kernel is being traced.
@@ -16,10 +18,13 @@ pub enum Tracer {}
 
 #[derive(Default)]
 struct Recording {
-    /// The instructions of the innermost open block.
     instrs: Vec<Instr>,
     variables: u32,
-    subroutines: Vec<(TypeId, Function)>,
+    subroutines: Vec<Function>,
+    /// How many blocks and loops are open.
+    depth: u32,
+    /// The kernel functions that are being traced, outermost first.
+    callers: Vec<TypeId>,
 }
 
 thread_local! {
@@ -29,35 +34,111 @@ thread_local! {
 
 /// Records `body` as a function of the bundle `I`.
 pub(crate) fn trace<I: Bundle<Tracer>, O: Bundle<Tracer>>(body: impl FnOnce(I) -> O) -> Program {
+    record(|main| fill_in(main, body))
+}
+
+/// Records a program. `body` declares the parameters and results of the entry point.
+pub(crate) fn record(body: impl FnOnce(&mut Function)) -> Program {
     let outer = RECORDING.take();
     let main = function(body);
-    let subroutines = RECORDING.replace(outer).subroutines;
-    Program { subroutines: subroutines.into_iter().map(|(_, function)| function).collect(), main }
+    Program::new(RECORDING.replace(outer).subroutines, main)
 }
 
-fn function<I: Bundle<Tracer>, O: Bundle<Tracer>>(body: impl FnOnce(I) -> O) -> Function {
-    let swap_count = |count| RECORDING.with_borrow_mut(|recording| std::mem::replace(&mut recording.variables, count));
-    let outer_count = swap_count(0);
+fn fill_in<I: Bundle<Tracer>, O: Bundle<Tracer>>(function: &mut Function, body: impl FnOnce(I) -> O) {
     let inputs = I::gather(&mut Fresh);
-    let body = block(|| body(inputs)).0;
-    Function { inputs: variables(inputs), body, variables: swap_count(outer_count) }
+    (function.inputs, function.results) = (variables(inputs), variables(body(inputs)));
 }
 
-fn block<B: Bundle<Tracer>>(body: impl FnOnce() -> B) -> (Block, B) {
-    let swap = |instrs| RECORDING.with_borrow_mut(|recording| std::mem::replace(&mut recording.instrs, instrs));
-    let outer = swap(Vec::new());
-    let results = body();
-    (Block { instrs: swap(outer), results: variables(results) }, results)
+fn function(body: impl FnOnce(&mut Function)) -> Function {
+    let swap = |instrs, variables| {
+        RECORDING.with_borrow_mut(|own| (replace(&mut own.instrs, instrs), replace(&mut own.variables, variables)))
+    };
+    let (outer, mut function) = (swap(Vec::new(), 0), Function::default());
+    body(&mut function);
+    (function.instrs, function.variables) = swap(outer.0, outer.1);
+    function
 }
 
-fn push(instr: Instr) {
+pub(crate) fn push(instr: Instr) {
     RECORDING.with_borrow_mut(|recording| recording.instrs.push(instr));
 }
 
-fn define<T: Compute>(expr: Expr) -> Value<Tracer, T> {
+/// The number of a new variable or memory.
+pub(crate) fn next_id() -> u32 {
+    RECORDING.with_borrow_mut(|recording| {
+        recording.variables += 1;
+        recording.variables - 1
+    })
+}
+
+pub(crate) fn define<T: Compute>(expr: Expr) -> Value<Tracer, T> {
     let value: Value<Tracer, T> = Fresh.next();
     push(Instr::Let(value.0, expr));
     value
+}
+
+/// Opens a block or a loop, and gives what [`leave`] knows it by.
+pub(crate) fn open(region: Instr) -> u32 {
+    push(region);
+    RECORDING.with_borrow_mut(|recording| {
+        recording.depth += 1;
+        recording.depth
+    })
+}
+
+pub(crate) fn leave(region: u32) {
+    push(Instr::Leave(RECORDING.with_borrow(|recording| recording.depth) - region));
+}
+
+pub(crate) fn close() {
+    push(Instr::End);
+    RECORDING.with_borrow_mut(|recording| recording.depth -= 1);
+}
+
+/// Records what `body` does as a call of the kernel function with that identity and name.
+pub(crate) fn subroutine(id: TypeId, name: &str, body: impl FnOnce()) {
+    let start = RECORDING.with_borrow_mut(|recording| {
+        assert!(!recording.callers.contains(&id), "the kernel function {name} calls itself: use a loop");
+        recording.callers.push(id);
+        recording.instrs.len()
+    });
+    body();
+    let Outlined { function, arguments, memories, targets } = RECORDING.with_borrow_mut(|recording| {
+        recording.callers.pop();
+        outline(recording.instrs.split_off(start), &recording.subroutines)
+    });
+    let results: Vec<Var> = targets.iter().map(|target| Var { id: next_id(), ..*target }).collect();
+    push(Instr::Call { results: results.clone(), subroutine: number_of(function), arguments, memories });
+    targets.into_iter().zip(results).for_each(|(target, result)| push(Instr::Assign(target, result)));
+}
+
+/// The position of a subroutine, which is added unless an equal one is there.
+fn number_of(function: Function) -> usize {
+    RECORDING.with_borrow_mut(|Recording { subroutines, .. }| {
+        subroutines.iter().position(|other| *other == function).unwrap_or_else(|| {
+            subroutines.push(function);
+            subroutines.len() - 1
+        })
+    })
+}
+
+/// New variables with the values of a bundle.
+fn copied<B: Bundle<Tracer>>(bundle: B) -> B {
+    struct Copies;
+
+    impl Combine<Tracer> for Copies {
+        fn combine<T: Compute>(&self, value: Value<Tracer, T>, _: Value<Tracer, T>) -> Value<Tracer, T> {
+            define(Expr::Copy(value.0))
+        }
+    }
+    bundle.zip(bundle, &Copies)
+}
+
+fn assign<B: Bundle<Tracer>>(targets: B, values: B) {
+    variables(targets)
+        .into_iter()
+        .zip(variables(values))
+        .for_each(|(target, value)| push(Instr::Assign(target, value)));
 }
 
 fn variables(bundle: impl Bundle<Tracer>) -> Vec<Var> {
@@ -71,10 +152,7 @@ struct Fresh;
 
 impl Source<Tracer> for Fresh {
     fn next<T: Compute>(&mut self) -> Value<Tracer, T> {
-        RECORDING.with_borrow_mut(|recording| {
-            recording.variables += 1;
-            Value(Var { id: recording.variables - 1, dtype: T::DTYPE })
-        })
+        Value(Var { id: next_id(), dtype: T::DTYPE })
     }
 }
 
@@ -124,8 +202,10 @@ impl Executor for Tracer {
     }
 
     fn when<B: Bundle<Self>, const RARE: bool>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
-        let (body, results) = (block(body).0, B::gather(&mut Fresh));
-        push(Instr::When { results: variables(results), condition: condition.0, skipped: variables(skipped), body });
+        let results = copied(skipped);
+        push(Instr::If(condition.0));
+        assign(results, body());
+        push(Instr::End);
         results
     }
 
@@ -134,25 +214,28 @@ impl Executor for Tracer {
         running: impl Fn(B) -> Mask<Self>,
         mut body: impl FnMut(Mask<Self>, B) -> B,
     ) -> B {
-        let state = B::gather(&mut Fresh);
-        let (running, lanes) = block(|| running(state));
-        let body = block(|| body(lanes, state)).0;
-        push(Instr::Repeat { state: variables(state), initial: variables(initial), running, body });
+        let state = copied(initial);
+        let region = open(Instr::Loop);
+        let lanes = running(state);
+        push(Instr::If((!lanes).0));
+        leave(region);
+        push(Instr::End);
+        // By way of copies, since a new value may be another of the old ones.
+        assign(state, copied(body(lanes, state)));
+        close();
         state
     }
 
     fn call<F: Formula>(_: &mut Scope<Self>, inputs: Values<Self, F::Inputs>) -> Values<Self, F::Outputs> {
-        let id = TypeId::of::<F>();
-        let known = RECORDING.with_borrow(|recording| recording.subroutines.iter().position(|(other, _)| *other == id));
-        let subroutine = known.unwrap_or_else(|| {
-            let function = function(|inputs| F::apply(&mut Scope::all(), inputs));
-            RECORDING.with_borrow_mut(|recording| {
-                recording.subroutines.push((id, function));
-                recording.subroutines.len() - 1
-            })
-        });
+        let function = function(|function| fill_in(function, |inputs| F::apply(&mut Scope::all(), inputs)));
+        let subroutine = number_of(Function { is_rare: true, ..function });
         let results = Values::<Self, F::Outputs>::gather(&mut Fresh);
-        push(Instr::Call { results: variables(results), subroutine, arguments: variables(inputs) });
+        push(Instr::Call {
+            results: variables(results),
+            subroutine,
+            arguments: variables(inputs),
+            memories: Vec::new(),
+        });
         results
     }
 

@@ -1,6 +1,6 @@
 //! The primitive operations, defined by what they do to one element.
 
-use crate::{Element, Float, Integer, Number};
+use crate::{Element, Float, Integer, Number, bf16, f16};
 
 /// A primitive of one operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,6 +21,10 @@ pub enum Unary {
     Trunc,
     /// A float rounded to nearest, ties to even.
     Rint,
+    /// An f32 rounded to the nearest f16.
+    RoundF16,
+    /// An f32 rounded to the nearest bf16.
+    RoundBf16,
 }
 
 /// A primitive of two operands of one type. Integers wrap.
@@ -135,6 +139,8 @@ macro_rules! reals {
                     Unary::Ceil => a.ceil(),
                     Unary::Trunc => a.trunc(),
                     Unary::Rint => a.round_ties_even(),
+                    Unary::RoundF16 => a.cast::<f16>().cast(),
+                    Unary::RoundBf16 => a.cast::<bf16>().cast(),
                     Unary::Not => undefined(op, "floats"),
                 }
             }

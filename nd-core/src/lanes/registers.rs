@@ -66,7 +66,7 @@ pub(super) unsafe fn float_unary<S: Level, V: SimdFloat<S>, R: Copy>(op: Unary, 
             Unary::Ceil => each!(|a: V| a.ceil()),
             Unary::Trunc => each!(|a: V| a.trunc()),
             Unary::Rint => each!(|a: V| a.round_ties_even()),
-            Unary::Not => undefined(op, "floats"),
+            Unary::Not | Unary::RoundF16 | Unary::RoundBf16 => undefined(op, "float registers"),
         }
     }
 }

@@ -12,6 +12,7 @@ use super::isa::{Level, Target};
 use super::registers::{self, assemble, each, part};
 use super::{Binary, Bundle, Compare, Compute, Executor, Mask, Numeric, Real, Scope, Unary, Value, Values, Vector};
 use crate::formula::Formula;
+use crate::formula::arithmetic::{round_to_bf16, round_to_f16};
 use crate::{DType, Element, Fault};
 
 #[derive(Clone, Copy)]
@@ -113,6 +114,9 @@ impl<S: Level, M: Real, const K: usize> Executor for Lanes<S, M, K> {
     fn unary<T: Compute>(op: Unary, a: Value<Self, T>) -> Value<Self, T> {
         if is!(T, Bool) {
             return Self::binary(Binary::Xor, a, Value::of(true));
+        }
+        if is!(T, F32) && matches!(op, Unary::RoundF16 | Unary::RoundBf16) {
+            return if op == Unary::RoundF16 { round_to_f16(a.cast()) } else { round_to_bf16(a.cast()) }.cast();
         }
         // SAFETY: the register type is the one that holds `T`.
         Self::wrap(Value(unsafe { on_registers!(T, float_unary | integer_unary::<_>(op, a.0)) }))
