@@ -6,6 +6,7 @@ mod accuracy;
 mod arrays;
 mod devices;
 mod equivalence;
+mod evaluate;
 mod faults;
 mod files;
 mod formulas;

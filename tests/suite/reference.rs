@@ -1,4 +1,4 @@
-//! A backend as a third party would write it: the public trait, plain loops, and an interpreter of the IR.
+//! A backend as a third party would write it: the public trait, plain loops, and an evaluator of the IR.
 //!
 //! Its memory is not the host's, every access is checked, and it reports faults late, as a GPU does.
 
@@ -6,9 +6,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use nd4rs::backend::{Address, Backend, MapLaunch, Operand, Outcome, PendingFaults, ReduceLaunch, locate, steps};
-use nd4rs::ir::{Block, Expr, Function, Instr, Program, Var};
-use nd4rs::lanes::{Compute, Real};
-use nd4rs::{DType, Device, Element, Faults, Literal, Result, with_dtype};
+use nd4rs::ir::Program;
+use nd4rs::{Device, Faults, Literal, Result};
+
+use crate::evaluate::evaluate;
 
 pub fn device() -> Device {
     Device::new(Reference::default())
@@ -97,7 +98,9 @@ unsafe impl Backend for Reference {
             let mut offsets = vec![0; launch.operands.len()];
             locate(&launch.axes, step, &mut offsets);
             let inputs = memory.read(&launch.operands[outputs..], &offsets[outputs..]);
-            for (at, value) in call(&program, &program.main, &inputs, &mut faults).into_iter().enumerate() {
+            let (results, raised) = evaluate(&program, &inputs, &mut []);
+            faults |= raised;
+            for (at, value) in results.into_iter().enumerate() {
                 memory.write(&launch.operands[at], offsets[at], value);
             }
         }
@@ -110,9 +113,7 @@ unsafe impl Backend for Reference {
 
     unsafe fn reduce(&self, launch: &ReduceLaunch) -> Result<()> {
         let (mut memory, fold, count) = (self.0.lock().unwrap(), launch.kernel.trace(), steps(&launch.reduced));
-        let run = |program: &Program, inputs: &[&[Literal]]| {
-            call(program, &program.main, &inputs.concat(), &mut Faults::default())
-        };
+        let run = |program: &Program, inputs: &[&[Literal]]| evaluate(program, &inputs.concat(), &mut []).0;
         for result in 0..steps(&launch.kept) {
             let mut start = vec![0; launch.operands.len()];
             locate(&launch.kept, result, &mut start);
@@ -127,79 +128,5 @@ unsafe impl Backend for Reference {
             memory.write(&launch.operands[0], place, value);
         }
         Ok(())
-    }
-}
-
-fn call(program: &Program, function: &Function, inputs: &[Literal], faults: &mut Faults) -> Vec<Literal> {
-    let mut frame = Frame { program, values: vec![false.into(); function.variables as usize], faults };
-    frame.set(&function.inputs, inputs);
-    frame.run(&function.body)
-}
-
-struct Frame<'a> {
-    program: &'a Program,
-    values: Vec<Literal>,
-    faults: &'a mut Faults,
-}
-
-impl Frame<'_> {
-    fn get<T: Element>(&self, var: &Var) -> T {
-        self.values[var.id as usize].get()
-    }
-
-    fn all(&self, vars: &[Var]) -> Vec<Literal> {
-        vars.iter().map(|var| self.values[var.id as usize]).collect()
-    }
-
-    fn set(&mut self, vars: &[Var], values: &[Literal]) {
-        assert_eq!(vars.len(), values.len());
-        for (var, &value) in vars.iter().zip(values) {
-            assert_eq!(var.dtype, value.dtype());
-            self.values[var.id as usize] = value;
-        }
-    }
-
-    fn run(&mut self, block: &Block) -> Vec<Literal> {
-        for instr in &block.instrs {
-            match instr {
-                Instr::Let(var, expr) => self.set(&[*var], &[self.evaluate(var.dtype, expr)]),
-                Instr::When { results, condition, skipped, body } => {
-                    let values = if self.get(condition) { self.run(body) } else { self.all(skipped) };
-                    self.set(results, &values);
-                }
-                Instr::Repeat { state, initial, running, body } => {
-                    self.set(state, &self.all(initial));
-                    while self.run(running)[0].get() {
-                        let next = self.run(body);
-                        self.set(state, &next);
-                    }
-                }
-                Instr::Call { results, subroutine, arguments } => {
-                    let values =
-                        call(self.program, &self.program.subroutines[*subroutine], &self.all(arguments), self.faults);
-                    self.set(results, &values);
-                }
-                Instr::Raise(condition, fault) if self.get(condition) => *self.faults |= (*fault).into(),
-                Instr::Raise(..) => {}
-            }
-        }
-        self.all(&block.results)
-    }
-
-    fn evaluate(&self, dtype: DType, expr: &Expr) -> Literal {
-        type Of<T> = <T as Element>::Compute;
-        let value = |var: &Var| self.values[var.id as usize];
-        match expr {
-            Expr::Constant(constant) => *constant,
-            Expr::Unary(op, a) => with_dtype!(dtype, T => Of::<T>::unary(*op, self.get(a)).into()),
-            Expr::Binary(op, a, b) => with_dtype!(dtype, T => Of::<T>::binary(*op, self.get(a), self.get(b)).into()),
-            Expr::Compare(op, a, b) => with_dtype!(a.dtype, T => op.holds::<T>(self.get(a), self.get(b)).into()),
-            Expr::Fma(a, b, c) if dtype == DType::F32 => f32::fma(self.get(a), self.get(b), self.get(c)).into(),
-            Expr::Fma(a, b, c) => f64::fma(self.get(a), self.get(b), self.get(c)).into(),
-            Expr::Select(mask, a, b) => value(if self.get(mask) { a } else { b }),
-            Expr::Cast(a) => value(a).cast(dtype),
-            Expr::Bitcast(a) => Literal::from_bits(dtype, value(a).bits()),
-            Expr::Lookup(table, index) => table[(self.get::<u32>(index) as usize).min(table.len() - 1)],
-        }
     }
 }
