@@ -25,7 +25,7 @@ impl Region {
 
 /// What an element becomes when `value` is stored with that access.
 #[inline(always)]
-fn updated<T: Element>(access: Access, old: T, value: T) -> T {
+pub(super) fn updated<T: Element>(access: Access, old: T, value: T) -> T {
     let is_nan = |x: T| x.partial_cmp(&x).is_none();
     // Equal floats differ only as zeros, of which the negative has the higher bits.
     let is_below = |a: T, b: T| a < b || (a == b && a.to_word() > b.to_word());

@@ -4,6 +4,7 @@
 //! and its loop over contiguous host memory for each [`Isa`](crate::lanes::Isa).
 
 mod element_access;
+mod interpreter;
 mod map;
 mod memory;
 mod pairs;
@@ -11,6 +12,7 @@ mod reduce;
 mod tile;
 
 pub(crate) use element_access::store_element;
+pub use interpreter::Interpreter;
 pub use map::MapKernel;
 pub use memory::prefetch_ahead;
 pub use pairs::{PairKernel, PairPrograms, PairTile};
