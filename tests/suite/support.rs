@@ -99,9 +99,9 @@ pub enum Data {
     Tied,
 }
 
-pub fn random(rng: &mut Rng, dtype: DType, shape: &[usize], data: Data) -> DynArray {
+pub fn random_literal(rng: &mut Rng, dtype: DType, data: Data) -> Literal {
     let edges = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, -2.5, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
-    let mut draw = || match (data, rng.u8(..4)) {
+    let value = match (data, rng.u8(..4)) {
         (Data::Tame, _) => Literal::from(0.5 + rng.f64() * if dtype.is_float() { 1.0 } else { 4.0 }),
         (Data::Tied, 0) if rng.u8(..20) == 0 => edges[rng.usize(..edges.len())].into(),
         (Data::Tied, _) => rng.i32(-2..3).into(),
@@ -110,8 +110,12 @@ pub fn random(rng: &mut Rng, dtype: DType, shape: &[usize], data: Data) -> DynAr
         (_, 2) => (rng.f64() * 2.0 - 1.0).into(),
         _ => (rng.f64() * 240.0 - 120.0).into(),
     };
+    value.cast(dtype)
+}
+
+pub fn random(rng: &mut Rng, dtype: DType, shape: &[usize], data: Data) -> DynArray {
     with_dtype!(dtype, T => {
-        let mut element = || Some(draw().get::<T>()).filter(|&x| data != Data::Nonzero || x != T::default());
+        let mut element = || Some(random_literal(rng, dtype, data).get::<T>()).filter(|&x| data != Data::Nonzero || x != T::default());
         NDArray::<T>::from_fn(shape, &cpu(), |_| element().unwrap_or(1.cast())).unwrap().erase()
     })
 }
