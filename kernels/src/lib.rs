@@ -3,6 +3,7 @@
 //! A [`Unit`] is one kernel, list of dtypes and loop shape. Its source is header-free CUDA C++ with one entry point.
 
 pub mod archive;
+pub mod cache;
 mod emit;
 pub mod nvrtc;
 #[cfg(feature = "precompiled")]
