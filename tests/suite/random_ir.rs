@@ -299,7 +299,7 @@ impl<'a> Builder<'a> {
                 (number, Expr::Lookup(self.table(number), pick(self.rng, [any, small, small])))
             }
             13 => {
-                let kernels = Opcode::all().filter_map(|opcode| Some((opcode, opcode.kernel(any)?)));
+                let kernels = Opcode::all().filter_map(|opcode| Some((opcode, opcode.kernel(number)?)));
                 let (opcode, kernel) = pick(self.rng, kernels.filter(|(_, kernel)| !kernel.can_fault()));
                 let operands = kernel.inputs().iter().map(|dtype| self.value(dtype)).collect();
                 (kernel.outputs().iter().next().expect("it has an output"), Expr::Op(opcode, operands))

@@ -252,7 +252,7 @@ impl Strip<'_> {
         let (mut filled, bytes, mut zero) = (stride as usize, len * stride as usize, 0u64);
         let index = [Register { start: (&raw mut zero).cast(), copies: 1, size: 8 }];
         let firsts = Elements { active: Items { count: self.len, mask: None }, ..self.elements(view, &index) };
-        // SAFETY: see the type. An array without elements takes no store, whose fault is not the program's.
+        // SAFETY: see the type. The array has room for `bytes`.
         unsafe {
             store(&firsts, Access::Write, self.register(fill));
             while filled < bytes {
