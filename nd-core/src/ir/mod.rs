@@ -7,6 +7,7 @@ mod opcode;
 mod outline;
 mod tidy;
 pub(crate) mod tracer;
+mod validate;
 
 pub use opcode::Opcode;
 pub use tracer::Tracer;
