@@ -3,6 +3,7 @@
 //! A [`Function`] describes one item as a flat list of instructions, in which `If`, `Block` and `Loop` open a region
 //! that `End` closes. A variable or memory is visible from its definition to the end of that region.
 
+mod listing;
 mod opcode;
 mod outline;
 mod tidy;

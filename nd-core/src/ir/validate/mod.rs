@@ -1,6 +1,8 @@
 //! The check that lets a backend trust a program, wherever it came from.
 
 mod rules;
+#[cfg(test)]
+mod tests;
 
 use super::{Access, Expr, Function, Instr, Memory, Program, Var};
 use crate::{DType, Error, ErrorKind, Result};
@@ -38,7 +40,12 @@ impl Program {
                 Some(_) => "the entry point".into(),
                 None => "the program".into(),
             };
-            let place = instr.map_or(String::new(), |instr| format!("instruction {instr} of "));
+            let code = function.and_then(|function| self.functions().nth(function)).map_or(&[][..], |it| &it.instrs);
+            let place = match instr {
+                Some(at) if at < code.len() => format!("instruction {at} of "),
+                Some(_) => "the end of ".into(),
+                None => String::new(),
+            };
             Error::new(ErrorKind::Argument, format!("{place}{name}: {message}"))
         })
     }
@@ -53,7 +60,7 @@ impl Program {
             for (at, instr) in function.instrs.iter().enumerate() {
                 checker.step(instr).map_err(|message| flaw(Some(at), message))?;
             }
-            needs.push(checker.exit(function).map_err(|message| flaw(None, message))?);
+            needs.push(checker.exit(function).map_err(|message| flaw(Some(function.instrs.len()), message))?);
         }
         self.check_entry().map_err(|message| Flaw { function: Some(self.subroutines.len()), instr: None, message })
     }
@@ -113,7 +120,7 @@ impl Instr {
     }
 }
 
-/// A broken rule, and where: a position in [`Program::functions`], and one in that function's code.
+/// A broken rule, and where: a position in [`Program::functions`], and one in that function's code or at its end.
 pub(super) struct Flaw {
     pub function: Option<usize>,
     pub instr: Option<usize>,
