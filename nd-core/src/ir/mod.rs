@@ -3,6 +3,7 @@
 //! A [`Function`] describes one item as a flat list of instructions, in which `If`, `Block` and `Loop` open a region
 //! that `End` closes. A variable or memory is visible from its definition to the end of that region.
 
+mod builder;
 mod listing;
 mod opcode;
 mod outline;
@@ -10,6 +11,8 @@ mod tidy;
 pub(crate) mod tracer;
 mod validate;
 
+pub use builder::{Builder, Subroutine};
+pub(crate) use listing::Quoted;
 pub use opcode::Opcode;
 pub use tracer::Tracer;
 pub(crate) use tracer::trace;
