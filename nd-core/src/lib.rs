@@ -31,6 +31,7 @@ mod layout;
 mod literal;
 pub mod ops;
 mod storage;
+mod text;
 
 pub use array::{Argument, DynArray, DynView, NDArray, Nested, View, ViewMut, WriteInto};
 pub use device::Device;
@@ -42,3 +43,4 @@ pub use fault::{Fault, Faults};
 pub use half::{bf16, f16};
 pub use layout::{Axes, Ellipsis, Index, Indices, MAX_RANK, NewAxis, Order, Slice, SliceRange, keepdims};
 pub use literal::Literal;
+pub use text::FormulaText;
