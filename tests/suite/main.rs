@@ -14,6 +14,7 @@ mod in_place;
 mod layouts;
 mod opcodes;
 mod reference;
+mod run_time;
 mod semantics;
 mod support;
 mod views;

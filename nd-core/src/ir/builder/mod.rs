@@ -159,7 +159,7 @@ impl Builder {
         self.define(a.dtype, Expr::Select(condition, a, b))
     }
 
-    /// The value in another dtype, as by [`Element::cast`](crate::Element::cast). For f16 and bf16 that is a rounded f32.
+    /// The value in another dtype, as by [`Element::cast`](crate::Element::cast). f16 and bf16 are rounded f32s.
     pub fn cast(&self, a: Var, dtype: DType) -> Var {
         match (a.dtype, dtype) {
             (from, to) if from == to => self.variable(a),
