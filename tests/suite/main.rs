@@ -18,6 +18,7 @@ mod opcodes;
 mod random_ir;
 mod random_programs;
 mod reference;
+mod run_time;
 mod semantics;
 mod support;
 mod views;
