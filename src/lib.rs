@@ -3,9 +3,27 @@
 pub use nd_core::*;
 #[cfg(feature = "cpu")]
 pub use nd_cpu as cpu;
-#[cfg(feature = "cuda")]
-pub use nd_cuda as cuda;
 pub use nd_io as io;
+pub use nd_macros::facade_kernel as kernel;
+
+/// The CUDA backend.
+#[cfg(feature = "cuda")]
+pub mod cuda {
+    pub use nd_cuda::{Cuda, DeviceInfo, devices, source};
+
+    /// GPU number `ordinal`, opened on first use and kept for the life of the process. A kernel that it cannot compile
+    /// runs on the device `cpu`, if that is built in.
+    ///
+    /// # Errors
+    /// If there is no driver or no such GPU, or if either is too old.
+    pub fn device(ordinal: usize) -> crate::Result<crate::Device> {
+        let device = nd_cuda::device(ordinal)?;
+        if let Ok(cpu) = crate::device("cpu") {
+            device.fall_back_on(&cpu);
+        }
+        Ok(device)
+    }
+}
 
 /// The examples of the manual, as tests.
 #[cfg(doctest)]
@@ -22,8 +40,10 @@ pub mod prelude {
         ReduceOp, Scalar, ScalarOp, Transform, TransformOp,
     };
     pub use nd_core::{
-        DType, Device, DynArray, DynView, Ellipsis, NDArray, NewAxis, Order, View, ViewMut, bf16, f16, keepdims, s,
+        AtomicMax, AtomicMin, AtomicSum, DType, Device, DynArray, DynView, Ellipsis, Evaluate, Float, KernelFunction,
+        Lazy, NDArray, NewAxis, Order, Tensor, View, ViewMut, bf16, f16, keepdims, s, scratch,
     };
+    pub use nd_macros::facade_kernel as kernel;
 }
 
 /// The device that `ND_DEVICE` names, or else the first GPU if one is built in and present, or else the CPU.

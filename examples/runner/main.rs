@@ -2,6 +2,7 @@
 //!
 //! A request has a `device`, `steps`, the path of the `output`, and `seconds` to spend on timing. Step i defines
 //! value i from the values in its `in`. Files hold raw little-endian elements in C order. `steps.rs` has the ops.
+//! With `fused` they go through lazy arrays.
 
 mod steps;
 
@@ -13,11 +14,18 @@ use nd4rs::prelude::*;
 use nd4rs::{Literal, with_dtype};
 use serde_json::{Value, json};
 
-use crate::steps::{Fields, Operation, Result};
+use crate::steps::{Fields, LazyArray, Operation, Result};
 
 enum Step {
     Input(DynArray),
-    Op(Operation, Vec<usize>),
+    Eager(Operation<DynArray>, Vec<usize>),
+    Lazy(Operation<LazyArray>, Vec<usize>),
+}
+
+/// What one evaluation has made of each step.
+struct Values {
+    arrays: Vec<Option<DynArray>>,
+    lazy: Vec<Option<LazyArray>>,
 }
 
 fn read_input(step: Fields<'_>, device: &Device) -> Result<DynArray> {
@@ -37,31 +45,65 @@ fn write_output(path: &str, array: DynArray) -> Result<()> {
     Ok(std::fs::write(path, bytes)?)
 }
 
-/// Leaves the result of each op in `values`.
-fn evaluate(steps: &[Step], values: &mut [Option<DynArray>]) -> nd4rs::Result<()> {
-    for (at, step) in steps.iter().enumerate() {
-        if let Step::Op(operation, operands) = step {
-            values[at] = Some(operation(&|operand| value(steps, values, operands[operand]))?);
+impl Values {
+    fn new(steps: &[Step]) -> Self {
+        Self { arrays: vec![None; steps.len()], lazy: vec![None; steps.len()] }
+    }
+
+    fn array<'a>(&'a self, steps: &'a [Step], at: usize) -> &'a DynArray {
+        if let Step::Input(array) = &steps[at] {
+            array
+        } else {
+            self.arrays[at].as_ref().expect("a step uses only earlier ones")
         }
     }
-    Ok(())
-}
 
-fn value<'a>(steps: &'a [Step], values: &'a [Option<DynArray>], at: usize) -> &'a DynArray {
-    match &steps[at] {
-        Step::Input(array) => array,
-        Step::Op(..) => values[at].as_ref().expect("a step uses only earlier ones"),
+    /// Computes a value if it is lazy.
+    fn force(&mut self, steps: &[Step], at: usize) -> nd4rs::Result<()> {
+        if let (Step::Lazy(..), None, Some(lazy)) = (&steps[at], &self.arrays[at], &self.lazy[at]) {
+            self.arrays[at] = Some(lazy.eval()?);
+        }
+        Ok(())
+    }
+
+    /// Leaves the last value among the arrays.
+    fn evaluate(&mut self, steps: &[Step]) -> nd4rs::Result<()> {
+        for (at, step) in steps.iter().enumerate() {
+            match step {
+                Step::Input(_) => {}
+                Step::Eager(operation, operands) => {
+                    operands.iter().try_for_each(|&operand| self.force(steps, operand))?;
+                    self.arrays[at] = Some(operation(&|operand| self.array(steps, operands[operand]))?);
+                }
+                Step::Lazy(operation, operands) => {
+                    for &operand in operands {
+                        if self.lazy[operand].is_none() {
+                            self.lazy[operand] = Some(self.array(steps, operand).lazy());
+                        }
+                    }
+                    self.lazy[at] = Some(operation(&|operand| {
+                        self.lazy[operands[operand]].as_ref().expect("it has just been made")
+                    })?);
+                }
+            }
+        }
+        self.force(steps, steps.len() - 1)
+    }
+
+    fn clear(&mut self) {
+        self.arrays.fill(None);
+        self.lazy.fill(None);
     }
 }
 
 /// The median time of an evaluation over five batches, which together take about `budget` seconds.
 fn time(steps: &[Step], device: &Device, budget: f64) -> Result<f64> {
-    let mut values = vec![None; steps.len()];
+    let mut values = Values::new(steps);
     let mut batch = |evaluations: usize| -> Result<f64> {
         let start = Instant::now();
         for _ in 0..evaluations {
-            evaluate(steps, &mut values)?;
-            values.fill(None);
+            values.evaluate(steps)?;
+            values.clear();
         }
         device.synchronize()?;
         Ok(start.elapsed().as_secs_f64() / evaluations as f64)
@@ -76,18 +118,21 @@ fn time(steps: &[Step], device: &Device, budget: f64) -> Result<f64> {
 fn answer(line: &str) -> Result<Value> {
     let request: Value = serde_json::from_str(line)?;
     let request = Fields(&request);
-    if request.flag("fused") {
-        return Err("fused evaluation is not available".into());
-    }
     let device = nd4rs::device(request.text("device")?)?;
-    let parse = |step| match Fields(step).text("op")? {
-        "input" => read_input(Fields(step), &device).map(Step::Input),
-        _ => Ok(Step::Op(steps::parse(Fields(step), &device)?, Fields(step).lengths("in")?)),
+    let parse = |step: &Value| {
+        let step = Fields(step);
+        if step.text("op")? == "input" {
+            return read_input(step, &device).map(Step::Input);
+        }
+        Ok(match if request.flag("fused") { steps::lazy(step)? } else { None } {
+            Some(operation) => Step::Lazy(operation, step.lengths("in")?),
+            None => Step::Eager(steps::eager(step, &device)?, step.lengths("in")?),
+        })
     };
     let steps = request.list("steps")?.iter().map(parse).collect::<Result<Vec<Step>>>()?;
-    let mut values = vec![None; steps.len()];
-    evaluate(&steps, &mut values)?;
-    let result = value(&steps, &values, steps.len().checked_sub(1).ok_or("there are no steps")?).clone();
+    let (last, mut values) = (steps.len().checked_sub(1).ok_or("there are no steps")?, Values::new(&steps));
+    values.evaluate(&steps)?;
+    let result = values.array(&steps, last).clone();
     let mut answer = json!({"dtype": result.dtype().name(), "shape": result.shape()});
     drop(values);
     write_output(request.text("output")?, result)?;

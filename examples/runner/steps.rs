@@ -7,8 +7,10 @@ use serde_json::Value;
 
 pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
+pub type LazyArray = Lazy<'static, nd4rs::Erased>;
+
 /// Computes a value, given a way to get operand number i.
-pub type Operation = Box<dyn for<'a> Fn(&dyn Fn(usize) -> &'a DynArray) -> nd4rs::Result<DynArray>>;
+pub type Operation<A> = Box<dyn for<'a> Fn(&dyn Fn(usize) -> &'a A) -> nd4rs::Result<A>>;
 
 /// A JSON object.
 #[derive(Clone, Copy)]
@@ -21,6 +23,11 @@ impl<'a> Fields<'a> {
 
     pub fn text(self, key: &str) -> Result<&'a str> {
         self.field(key, Value::as_str)
+    }
+
+    /// A step's family and its op in that.
+    fn name(self) -> Result<(&'a str, &'a str)> {
+        self.text("op").map(|name| name.split_once('.').unwrap_or((name, "")))
     }
 
     pub fn flag(self, key: &str) -> bool {
@@ -73,48 +80,64 @@ impl<'a> Fields<'a> {
     }
 }
 
-pub fn parse(step: Fields<'_>, device: &Device) -> Result<Operation> {
-    /// Binds the step's arguments now, and makes the call on each evaluation.
-    macro_rules! operation {
-        ($($name:ident = $argument:expr),* => |$operand:pat_param| $call:expr) => {{
-            $(let $name = $argument;)*
-            Box::new(move |$operand| $call)
-        }};
-    }
-    let full_name = step.text("op")?;
-    Ok(match full_name.split_once('.').unwrap_or((full_name, "")) {
-        ("view", "permute") => operation!(axes = step.integers("axes")? => |v| v(0).permute(&axes)),
-        ("view", "reshape") => operation!(shape = step.integers("shape")? => |v| v(0).reshape(&shape)),
-        ("view", "broadcast") => operation!(shape = step.lengths("shape")? => |v| v(0).broadcast_to(&shape)),
-        ("view", "slice") => operation!(slices = step.slices()? => |v| Ok(v(0).slice(&slices))),
-        ("contiguous", "") => operation!(=> |v| v(0).contiguous(Order::C)),
-        ("cast", "") => operation!(dtype = step.text("dtype")?.parse()? => |v| v(0).cast_to(dtype)),
-        ("where", "") => operation!(=> |v| v(0).clone().typed::<bool>()?.select(v(1), v(2))),
-        ("transform", name) => operation!(op = step.op(name)? => |v| v(0).transform(op)),
-        ("pairwise", name) => operation!(op = step.op(name)? => |v| v(0).pairwise(op, v(1))),
-        ("scalar", name) => {
-            operation!(op = step.op(name)?, value = step.literal("value")? => |v| v(0).scalar(op, value))
+/// Binds a step's arguments now, and makes the call on each evaluation.
+macro_rules! operation {
+    ($($name:ident = $argument:expr),* => |$operand:pat_param| $call:expr) => {{
+        $(let $name = $argument;)*
+        Box::new(move |$operand| $call)
+    }};
+}
+
+/// The operation of a step that arrays and lazy arrays both have, or else the result of `$other`.
+macro_rules! common {
+    ($step:ident, $other:expr) => {
+        match $step.name()? {
+            ("where", "") => operation!(=> |v| v(0).clone().typed::<bool>()?.select(v(1), v(2))),
+            ("transform", name) => operation!(op = $step.op(name)? => |v| v(0).transform(op)),
+            ("pairwise", name) => operation!(op = $step.op(name)? => |v| v(0).pairwise(op, v(1))),
+            ("scalar", name) => operation!(op = $step.op(name)?, value = $step.literal("value")? => |v| v(0).scalar(op, value)),
+            ("broadcast", name) => operation!(op = $step.op(name)?, axes = $step.axes()? => |v| v(0).broadcast(op, v(1), axes.clone())),
+            ("reduce", name) => operation!(op = $step.op(name)?, axes = $step.axes()? => |v| v(0).reduce(op, axes.clone())),
+            ("reduce3", name) => operation!(op = $step.op(name)?, axes = $step.axes()? => |v| v(0).reduce3(op, v(1), axes.clone())),
+            ("index_reduce", name) => operation!(op = $step.op(name)?, axes = $step.axes()? => |v| v(0).index_reduce(op, axes.clone())),
+            ("all_pairs", name) => operation!(op = $step.op(name)? => |v| v(0).all_pairs(op, v(1))),
+            _ => $other,
         }
-        ("broadcast", name) => {
-            operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).broadcast(op, v(1), axes.clone()))
+    };
+}
+
+pub fn eager(step: Fields<'_>, device: &Device) -> Result<Operation<DynArray>> {
+    Ok(common!(
+        step,
+        match step.name()? {
+            ("cast", "") => operation!(dtype = step.text("dtype")?.parse()? => |v| v(0).cast_to(dtype)),
+            ("view", "permute") => operation!(axes = step.integers("axes")? => |v| v(0).permute(&axes)),
+            ("view", "reshape") => operation!(shape = step.integers("shape")? => |v| v(0).reshape(&shape)),
+            ("view", "broadcast") => operation!(shape = step.lengths("shape")? => |v| v(0).broadcast_to(&shape)),
+            ("view", "slice") => operation!(slices = step.slices()? => |v| Ok(v(0).slice(&slices))),
+            ("contiguous", "") => operation!(=> |v| v(0).contiguous(Order::C)),
+            ("update", "") =>
+                operation!(op = PairwiseOp::from_name(step.text("with")?)?, slices = step.slices()? => |v| {
+                    let mut updated = v(0).clone();
+                    updated.slice_mut(&slices).in_place().pairwise(op, v(1))?;
+                    Ok(updated)
+                }),
+            ("load", "") => {
+                let device = device.clone();
+                operation!(path = step.text("path")?.to_owned() => |_| nd4rs::io::load_dyn(&path, &device))
+            }
+            _ => return Err(format!("the runner has no op {:?}", step.text("op")?).into()),
         }
-        ("reduce", name) => operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).reduce(op, axes.clone())),
-        ("reduce3", name) => {
-            operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).reduce3(op, v(1), axes.clone()))
+    ))
+}
+
+/// `None` for a step that lazy arrays do not have, such as a slice.
+pub fn lazy(step: Fields<'_>) -> Result<Option<Operation<LazyArray>>> {
+    Ok(Some(common!(
+        step,
+        match step.name()? {
+            ("cast", "") => operation!(dtype = step.text("dtype")?.parse()? => |v| Ok(v(0).cast_to(dtype))),
+            _ => return Ok(None),
         }
-        ("index_reduce", name) => {
-            operation!(op = step.op(name)?, axes = step.axes()? => |v| v(0).index_reduce(op, axes.clone()))
-        }
-        ("all_pairs", name) => operation!(op = step.op(name)? => |v| v(0).all_pairs(op, v(1))),
-        ("update", "") => operation!(op = PairwiseOp::from_name(step.text("with")?)?, slices = step.slices()? => |v| {
-            let mut updated = v(0).clone();
-            updated.slice_mut(&slices).in_place().pairwise(op, v(1))?;
-            Ok(updated)
-        }),
-        ("load", "") => {
-            let device = device.clone();
-            operation!(path = step.text("path")?.to_owned() => |_| nd4rs::io::load_dyn(&path, &device))
-        }
-        _ => return Err(format!("the runner has no op {full_name:?}").into()),
-    })
+    )))
 }

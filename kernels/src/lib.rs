@@ -4,13 +4,16 @@
 
 pub mod archive;
 pub mod cache;
+mod custom;
 mod emit;
 pub mod nvrtc;
 #[cfg(feature = "precompiled")]
 mod precompiled;
 mod primitives;
+mod source;
 mod unit;
 
+pub use custom::{Custom, ItemUnit, LevelShape, MapUnit, RowUnit, Stride};
 #[cfg(feature = "precompiled")]
 pub use precompiled::precompiled;
 pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, OLDEST_GENERATION, Unit};

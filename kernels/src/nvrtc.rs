@@ -1,6 +1,7 @@
 //! Compiling a unit with NVRTC, which needs no GPU.
 
 use std::ffi::CString;
+use std::sync::OnceLock;
 
 use cudarc::nvrtc::{result, sys};
 use nd_core::{Error, ErrorKind, Result, bail};
@@ -22,11 +23,19 @@ pub enum Target {
 /// # Errors
 /// If the library cannot be found.
 pub fn version() -> Result<(i32, i32)> {
-    let mut version = (0, 0);
-    // SAFETY: the library is asked only if it loads, and writes two integers.
-    if unsafe { !sys::is_culib_present() || sys::nvrtcVersion(&mut version.0, &mut version.1).result().is_err() } {
-        bail!(Backend, "NVRTC was not found: put libnvrtc, from the CUDA toolkit or from PyPI, on the library path");
-    }
+    static VERSION: OnceLock<Option<(i32, i32)>> = OnceLock::new();
+    let ask = || {
+        let mut version = (0, 0);
+        // SAFETY: the library is asked only if it loads, and writes two integers.
+        unsafe { sys::is_culib_present() && sys::nvrtcVersion(&mut version.0, &mut version.1).result().is_ok() }
+            .then_some(version)
+    };
+    let Some(version) = *VERSION.get_or_init(ask) else {
+        bail!(
+            Unsupported,
+            "NVRTC was not found: install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, and put libnvrtc on the library path"
+        );
+    };
     Ok(version)
 }
 

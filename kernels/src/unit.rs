@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nd_core::DType;
-use nd_core::kernel::{FoldPrograms, MapKernel, PairKernel, ReduceKernel};
+use nd_core::kernel::{MapKernel, PairKernel, ReduceKernel};
 use nd_core::ops::{Builtin, Module, builtins};
 
 use crate::emit::{Emitter, FLAGS, emit};
@@ -18,7 +18,7 @@ pub const BLOCK: usize = 256;
 pub const NEAR_DIGITS: usize = 5;
 
 /// A kernel in one of the loop templates. Two are equal if they are the same kernel object in the same template.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Loop {
     /// `map_dense.cuh`
     Dense(&'static MapKernel),
@@ -37,37 +37,17 @@ pub enum Loop {
 }
 
 impl Loop {
-    /// The shape's name, and the kernel's name and address.
-    #[inline]
-    fn identity(&self) -> (&'static str, &'static str, usize) {
-        fn address<K>(kernel: &K) -> usize {
-            std::ptr::from_ref(kernel).addr()
-        }
+    /// The shape's name, and the kernel's.
+    fn names(&self) -> (&'static str, &'static str) {
         match *self {
-            Self::Dense(kernel) => ("dense", kernel.name(), address(kernel)),
-            Self::Strided(kernel) => ("strided", kernel.name(), address(kernel)),
-            Self::Packed(kernel) => ("packed", kernel.name(), address(kernel)),
-            Self::Spread(kernel) => ("spread", kernel.name(), address(kernel)),
-            Self::Short(kernel) => ("short", kernel.name(), address(kernel)),
-            Self::FewPairs(kernel) => ("few_pairs", kernel.name(), address(kernel)),
-            Self::ManyPairs(kernel) => ("many_pairs", kernel.name(), address(kernel)),
+            Self::Dense(kernel) => ("dense", kernel.name()),
+            Self::Strided(kernel) => ("strided", kernel.name()),
+            Self::Packed(kernel) => ("packed", kernel.name()),
+            Self::Spread(kernel) => ("spread", kernel.name()),
+            Self::Short(kernel) => ("short", kernel.name()),
+            Self::FewPairs(kernel) => ("few_pairs", kernel.name()),
+            Self::ManyPairs(kernel) => ("many_pairs", kernel.name()),
         }
-    }
-}
-
-impl PartialEq for Loop {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        std::mem::discriminant(self) == std::mem::discriminant(other) && self.identity().2 == other.identity().2
-    }
-}
-
-impl Eq for Loop {}
-
-impl std::hash::Hash for Loop {
-    #[inline]
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        self.identity().2.hash(state);
     }
 }
 
@@ -120,7 +100,7 @@ impl Unit {
 
     /// A name such as `add.dense.f32.f32.f32`, which is unique among the built-in units.
     pub fn name(&self) -> String {
-        let (shape, kernel, _) = self.shape.identity();
+        let (shape, kernel) = self.shape.names();
         let name = self.dtypes.iter().fold(format!("{kernel}.{shape}"), |name, dtype| format!("{name}.{dtype}"));
         if self.generation == OLDEST_GENERATION { name } else { format!("{name}.sm{}0", self.generation) }
     }
@@ -142,7 +122,7 @@ impl Unit {
     /// The elements in a pack of the dense loop: 16 bytes of the widest operand.
     #[inline]
     pub fn width(&self) -> usize {
-        16 >> self.widest().ilog2()
+        pack_width(&self.dtypes)
     }
 
     /// How many packs, elements, groups, results or rows a thread works on at once. It is enough to keep memory
@@ -163,70 +143,57 @@ impl Unit {
     /// The CUDA C++ source. No text from the kernel, not even its name, is part of it.
     pub fn source(&self) -> String {
         let mut code = Emitter::default();
-        let (outputs, template) = match self.shape {
-            Loop::Dense(kernel) => (self.map(&mut code, kernel), include_str!("../templates/map_dense.cuh")),
-            Loop::Strided(kernel) => (self.map(&mut code, kernel), include_str!("../templates/map_strided.cuh")),
+        let template = match self.shape {
+            Loop::Dense(kernel) | Loop::Strided(kernel) => {
+                code.raises = kernel.can_fault();
+                code.structure("In", kernel.inputs().iter());
+                code.structure("Out", kernel.outputs().iter());
+                emit!(code, "typedef u64 Uniforms;");
+                code.program("formula", &kernel.trace(), &["In", FLAGS], "Out");
+                map_template(matches!(self.shape, Loop::Dense(_)))
+            }
             Loop::Packed(kernel) | Loop::Spread(kernel) => {
-                (self.fold(&mut code, &kernel.trace()), include_str!("../templates/reduce.cuh"))
+                code.fold(&kernel.trace(), "");
+                include_str!("../templates/reduce.cuh")
             }
             Loop::Short(kernel) => {
-                (self.fold(&mut code, &kernel.trace()), include_str!("../templates/reduce_short.cuh"))
+                code.fold(&kernel.trace(), "");
+                include_str!("../templates/reduce_short.cuh")
             }
             Loop::FewPairs(kernel) | Loop::ManyPairs(kernel) => {
-                (self.pairs(&mut code, kernel), include_str!("../templates/pairs.cuh"))
+                self.pairs(&mut code, kernel);
+                include_str!("../templates/pairs.cuh")
             }
         };
-        for (at, dtype) in self.dtypes.iter().enumerate() {
-            emit!(code, "typedef {dtype}_t Operand{at};");
-        }
-        // `X(field, operand number, dtype)`
-        for (list, operands) in [("OUTPUT", 0..outputs), ("INPUT", outputs..self.dtypes.len())] {
-            let entry = |(field, at): (usize, usize)| format!(" X(v{field}, {at}, Operand{at})");
-            emit!(code, "#define EACH_{list}(X){}", operands.enumerate().map(entry).collect::<String>());
-        }
+        code.operands(&self.dtypes, 1);
         let constants = [
             ("BLOCK", BLOCK),
-            ("NEAR_DIGITS", NEAR_DIGITS),
             ("OPERANDS", self.dtypes.len()),
             ("WIDTH", self.width()),
             ("UNROLL", self.unroll()),
             ("PACKED", matches!(self.shape, Loop::Packed(_)).into()),
+            ("HAS_CONSTANTS", 1),
         ];
-        let constants: String = constants.iter().map(|(name, value)| format!("#define {name} {value}\n")).collect();
-        [&constants, include_str!("../templates/prelude.cuh"), &code.finish(), template].concat()
+        code.assemble(&constants, &[], template)
     }
 
-    /// Emits a map's functor, and returns how many outputs it has.
-    fn map(&self, code: &mut Emitter, kernel: &MapKernel) -> usize {
-        code.raises = kernel.can_fault();
-        code.structure("In", kernel.inputs().iter());
-        code.structure("Out", kernel.outputs().iter());
-        code.program("formula", &kernel.trace(), &["In", FLAGS], "Out");
-        kernel.outputs().count()
-    }
-
-    /// Emits a reduction's functor, and returns how many outputs it has.
-    fn fold(&self, code: &mut Emitter, fold: &FoldPrograms) -> usize {
-        code.structure("Out", self.dtypes[..1].iter().map(|dtype| dtype.compute()));
-        code.structure("In", self.dtypes[1..].iter().map(|dtype| dtype.compute()));
-        code.structure("State", fold.identity.main.results.iter().map(|var| var.dtype));
-        code.program("identity", &fold.identity, &[], "State");
-        code.program("step", &fold.step, &["State", "In", "i64"], "void");
-        code.program("step4", &fold.step4, &["State", "In", "In", "In", "In", "i64", "i64"], "void");
-        code.program("merge", &fold.merge, &["State", "State"], "void");
-        code.program("finish", &fold.finish, &["State", "f64", "f64"], "Out");
-        1
-    }
-
-    /// Emits the functor for all pairs, and returns how many outputs it has.
-    fn pairs(&self, code: &mut Emitter, kernel: &PairKernel) -> usize {
+    fn pairs(&self, code: &mut Emitter, kernel: &PairKernel) {
         let (programs, item) = (kernel.trace(), self.dtypes[0].compute());
-        let outputs = self.fold(code, &programs.exact);
+        code.fold(&programs.exact, "");
         code.structure("Checked", [item, DType::Bool].into_iter());
         code.program("add", &programs.add, &[item.name(); 3], "Out");
         emit!(code, "#define WEIGHTED {}", u8::from(programs.weight.is_some()));
         programs.weight.iter().for_each(|weight| code.program("weight", weight, &[item.name()], "Out"));
         code.program("conclude", &programs.finish, &[item.name()], "Checked");
-        outputs
     }
+}
+
+/// The elements in 16 bytes of the widest of these.
+#[inline]
+pub(crate) fn pack_width(dtypes: &[DType]) -> usize {
+    16 >> dtypes.iter().map(|dtype| dtype.size()).max().unwrap_or(1).ilog2()
+}
+
+pub(crate) fn map_template(is_dense: bool) -> &'static str {
+    if is_dense { include_str!("../templates/map_dense.cuh") } else { include_str!("../templates/map_strided.cuh") }
 }

@@ -2,12 +2,11 @@
 // A thread takes UNROLL packs of WIDTH elements. If elements are left over, one more block takes those.
 
 struct Args {
-  u64 len, faults;
+  u64 len;
+  Uniforms uniforms;
   u64 constants;          // a bit for each operand that is a value, repeated to fill its word
   u64 operand[OPERANDS];
 };
-
-#define IS_CONSTANT(at) ((u32)args.constants >> at & 1)
 
 KERNEL {
   const u64 packs = args.len / WIDTH, start = (u64)blockIdx.x * UNROLL * blockDim.x;
@@ -19,7 +18,7 @@ KERNEL {
     in.field = IS_CONSTANT(at) ? D::value(args.operand[at]) : load<D>(args.operand[at] + index * sizeof(D::Bits));
     EACH_INPUT(X)
 #undef X
-    const Out out = formula(in, args.faults);
+    const Out out = formula(in, args.uniforms);
 #define X(field, at, D) store<D>(args.operand[at] + index * sizeof(D::Bits), out.field);
     EACH_OUTPUT(X)
 #undef X
@@ -47,7 +46,7 @@ KERNEL {
 #define X(field, at, D) in.field = field[u].get(i);
       EACH_INPUT(X)
 #undef X
-      const Out out = formula(in, args.faults);
+      const Out out = formula(in, args.uniforms);
 #define X(field, at, D) result_##field.set(i, out.field);
       EACH_OUTPUT(X)
 #undef X

@@ -5,7 +5,7 @@
 enum { ROOM = OPERANDS, SIDE_ROOM, OFFSETS };
 
 struct Args {
-  u64 faults;
+  Uniforms uniforms;
   u64 constants;  // a bit for each operand that is a value, not an address
   i64 start[OFFSETS], step[OFFSETS];
   Space<OFFSETS> threads;
@@ -26,7 +26,7 @@ KERNEL {
 #define X(field, at, D)                                                             \
   D::Bits field[UNROLL];                                                            \
   UNROLLED for (int u = 0; u < UNROLL; u++, offset[at] += args.step[at]) {          \
-    if ((u32)args.constants >> at & 1) field[u] = args.start[at];                   \
+    if (IS_CONSTANT(at)) field[u] = args.start[at];                                 \
     else if (u < count) field[u] = *global<D::Bits>(offset[at]);                    \
   }
   EACH_INPUT(X)
@@ -38,7 +38,7 @@ KERNEL {
 #define X(field, at, D) in.field = D::value(field[u]);
     EACH_INPUT(X)
 #undef X
-    const Out out = formula(in, args.faults);
+    const Out out = formula(in, args.uniforms);
 #define X(field, at, D) store<D>(offset[at], out.field), offset[at] += args.step[at];
     EACH_OUTPUT(X)
 #undef X

@@ -14,6 +14,7 @@ typedef double f64;
 #define INLINE static __device__ __forceinline__
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+#define IS_CONSTANT(at) (HAS_CONSTANTS && (u32)args.constants >> at % 32 & 1)
 #define KERNEL extern "C" __global__ __launch_bounds__(BLOCK) void run(const __grid_constant__ Args args)
 
 // A dtype in memory: the `Bits` that are stored, and how they become a `Value` to compute with and back.
@@ -80,7 +81,19 @@ INLINE void report(u64 flags, u32 faults) {
   ROLLED for (; faults != 0; faults &= faults - 1) global<volatile u8>(flags)[__ffs(faults) - 1] = 1;
 }
 
+// Whether this is the last of `blocks` blocks with its blockIdx.x to get here. It then sees what the others' threads
+// with `has_written` wrote. The ticket wraps back to zero for the next launch.
+INLINE bool arrives_last(bool has_written, u64 tickets, u32 blocks) {
+  if (has_written) __threadfence();
+  __syncthreads();
+  const bool draws = threadIdx.x == 0 && threadIdx.y == 0;
+  if (!__syncthreads_or(draws && atomicInc(global<u32>(tickets) + blockIdx.x, blocks - 1) == blocks - 1)) return false;
+  __threadfence();
+  return true;
+}
+
 template <int BYTES> struct WordOf { typedef u32 Type; };
+template <> struct WordOf<1> { typedef u8 Type; };
 template <> struct WordOf<2> { typedef u16 Type; };
 
 // N neighbouring elements, which move as one aligned access.

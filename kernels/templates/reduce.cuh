@@ -126,15 +126,8 @@ KERNEL {
     merge_members(state, member, members, along);
     if (blocks == 1) break;
     Words* const partials = global<Words>(args.partials) + (u64)blockIdx.x * blocks * slots + slot;
-    if (member == 0) {
-      partials[blockIdx.y * slots].state = state;
-      __threadfence();
-    }
-    __syncthreads();
-    // The ticket wraps back to zero for the next launch.
-    const bool draws = threadIdx.x == 0 && threadIdx.y == 0;
-    if (!__syncthreads_or(draws && atomicInc(global<u32>(args.tickets) + blockIdx.x, blocks - 1) == blocks - 1)) return;
-    __threadfence();
+    if (member == 0) partials[blockIdx.y * slots].state = state;
+    if (!arrives_last(member == 0, args.tickets, blocks)) return;
     state = identity();
     ROLLED for (u32 block = member; block < blocks; block += members) {
       Words other;

@@ -6,22 +6,38 @@ use std::sync::Arc;
 
 use crate::Result;
 use crate::backend::{Backend, MemoryStats};
+use crate::host::RoundTrips;
 
 /// Where arrays live and ops run. Clones are the same device, and cheap.
 #[derive(Clone)]
-pub struct Device {
-    pub(crate) backend: Arc<dyn Backend>,
+pub struct Device(Arc<Shared<dyn Backend>>);
+
+/// What the clones of a device have in common.
+#[doc(hidden)]
+pub struct Shared<B: ?Sized> {
+    pub(crate) round_trips: RoundTrips,
+    pub(crate) backend: B,
+}
+
+#[doc(hidden)]
+impl std::ops::Deref for Device {
+    type Target = Shared<dyn Backend>;
+
+    #[inline]
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
 }
 
 impl Device {
     /// A new device on that backend.
     pub fn new(backend: impl Backend) -> Self {
-        Self { backend: Arc::new(backend) }
+        Self(Arc::new(Shared { round_trips: RoundTrips::new(), backend }))
     }
 
     /// The backend, if it is a `B`.
     pub fn backend<B: Backend>(&self) -> Option<&B> {
-        (&*self.backend as &dyn Any).downcast_ref()
+        (&self.backend as &dyn Any).downcast_ref()
     }
 
     /// A short name such as `cpu` or `cuda:0`. `Display` says more.
@@ -53,7 +69,7 @@ impl Device {
 impl PartialEq for Device {
     #[inline]
     fn eq(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.backend, &other.backend)
+        Arc::ptr_eq(&self.0, &other.0)
     }
 }
 

@@ -4,7 +4,7 @@ use std::fmt::{Debug, Display};
 
 use half::{bf16, f16};
 
-use crate::lanes::Compute;
+use crate::lanes::{Compute, Numeric, Real};
 use crate::{DType, Literal};
 
 mod sealed {
@@ -58,24 +58,61 @@ pub trait Element: Kind<Scalar = Self> + bytemuck::NoUninit + PartialOrd + Defau
 }
 
 /// Every element type but bool.
-pub trait Number: Element {}
+pub trait Number: Element {
+    /// The lowest finite value.
+    const MIN: Self;
+    /// The highest finite value.
+    const MAX: Self;
+    /// The type that arithmetic runs in, as one that is known to be a number.
+    #[doc(hidden)]
+    type Numeric: Numeric;
+}
 /// The floats and the signed integers.
 pub trait Signed: Number {}
 /// f16, bf16, f32 and f64.
-pub trait Float: Signed {}
+pub trait Float: Signed {
+    /// The distance from 1 to the next value.
+    const EPSILON: Self;
+    /// The smallest positive value that is not subnormal.
+    const MIN_POSITIVE: Self;
+    /// ∞
+    const INFINITY: Self;
+    /// −∞
+    const NEG_INFINITY: Self;
+    /// Not a number.
+    const NAN: Self;
+    #[doc(hidden)]
+    type Real: Real;
+}
 /// The integers and bool.
-pub trait Bitwise: Element {}
+pub trait Bitwise: Element {
+    #[doc(hidden)]
+    type Logical: Compute + Bitwise;
+}
 /// The eight integer types.
 pub trait Integer: Number + Bitwise {}
 /// bool alone.
 pub trait Boolean: Bitwise {}
+
+macro_rules! class {
+    (Number $T:ident, $compute:ty) => { class!(@Number $T, Numeric = $compute; MIN MAX); };
+    (Float $T:ident, $compute:ty) => { class!(@Float $T, Real = $compute; EPSILON MIN_POSITIVE INFINITY NEG_INFINITY NAN); };
+    (Bitwise $T:ident, $compute:ty) => { class!(@Bitwise $T, Logical = $compute;); };
+    ($Class:ident $T:ident, $compute:ty) => { impl $Class for $T {} };
+    (@$Class:ident $T:ident, $Type:ident = $compute:ty; $($LIMIT:ident)*) => {
+        impl $Class for $T {
+            $(const $LIMIT: Self = $T::$LIMIT;)*
+            type $Type = $compute;
+        }
+    };
+}
 
 macro_rules! element {
     ($T:ident $dtype:ident, compute $compute:ty, sum $sum:ty, $($class:ident)+;
      cast |$this:ident| $cast:expr, float |$float:ident: $F:ident| $from_float:expr,
      integer |$integer:ident| $from_integer:expr, word |$value:ident| $to_word:expr, |$word:ident| $from_word:expr) => {
         impl sealed::Sealed for $T {}
-        $(impl $class for $T {})+
+        $(class!($class $T, $compute);)+
 
         impl Kind for $T {
             const KNOWN: Option<DType> = Some(DType::$dtype);

@@ -33,6 +33,8 @@ pub enum ErrorKind {
     Format,
     /// A driver or compiler failed.
     Backend,
+    /// The device cannot compile or run a kernel.
+    Unsupported,
 }
 
 /// An error whose message names the op, the actual shapes, dtypes or devices, and the remedy.

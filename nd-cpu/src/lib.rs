@@ -3,6 +3,8 @@
 //! A kernel brings its own loop over contiguous elements. This crate cuts a launch into tiles, gets each tile
 //! into that form, and shares the tiles among threads.
 
+mod fused;
+mod items;
 mod loops;
 mod map;
 mod memory;
@@ -13,7 +15,9 @@ mod threads;
 
 use std::sync::OnceLock;
 
-use nd_core::backend::{Address, Backend, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch};
+use nd_core::backend::{
+    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
+};
 pub use nd_core::lanes::Isa;
 use nd_core::{Device, Result, bail};
 
@@ -140,6 +144,16 @@ unsafe impl Backend for Cpu {
         // SAFETY: as the caller promises.
         unsafe { pairs::run(self, launch) };
         Ok(())
+    }
+
+    unsafe fn fused(&self, launch: &FusedLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        Ok(Outcome::Known(unsafe { fused::run(self, launch) }))
+    }
+
+    unsafe fn items(&self, launch: &ItemLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        Ok(Outcome::Known(unsafe { items::run(self, launch) }))
     }
 
     fn memory(&self) -> MemoryStats {

@@ -2,11 +2,32 @@
 
 use std::ops::Range;
 
-use nd_core::backend::{Axis, Nest};
+use nd_core::backend::{Axis, Nest, transposed_axis};
 use smallvec::SmallVec;
 
 /// Something for each operand.
 pub(crate) type Each<T> = SmallVec<[T; 4]>;
+
+/// Shorter rows are joined, so that a kernel runs once for a tile.
+pub(crate) const SHORT_ROW: usize = 96;
+
+/// The axis for the rows of tiles whose columns are the innermost one.
+#[inline]
+pub(crate) fn rows_axis(axes: &[Axis]) -> Option<usize> {
+    let (columns, outer) = axes.split_last()?;
+    let near = transposed_axis(axes).or(outer.len().checked_sub(1))?;
+    if outer[near].len * columns.len < SHORT_ROW {
+        (0..outer.len()).max_by_key(|&at| outer[at].len)
+    } else {
+        Some(near)
+    }
+}
+
+/// The length of about equal parts of at most `most`, in whole cache lines.
+#[inline]
+pub(crate) fn even_part(len: usize, most: usize) -> usize {
+    if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(64) }
+}
 
 /// The other axes of a nest.
 #[inline]

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use nd_core::Faults;
-use nd_core::backend::{Axis, MapLaunch, Nest, locate, steps, zeroed};
+use nd_core::backend::{Axis, MapLaunch, Nest, locate, steps, transposed_axis, zeroed};
 use nd_core::kernel::MapKernel;
 use nd_core::lanes::Isa;
 
-use crate::loops::{Each, whole_parts, without};
+use crate::loops::{Each, SHORT_ROW, even_part, rows_axis, whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::{Patch, Streaming, is_plain, pays_to_stream};
 use crate::threads::GRAIN;
@@ -21,10 +21,8 @@ const STAGE_BYTES: usize = 4096;
 const TILE_BYTES: usize = 16 << 10;
 /// The bytes in a row and in a column of a transposed tile: in the cache, and in main memory, which wants long runs.
 const TRANSPOSED_BYTES: [(usize, usize); 2] = [(2048, 64), (4096, 256)];
-/// Shorter rows are joined, so that the kernel runs once for a tile.
-const SHORT_ROW: usize = 96;
 /// What an element of a formula that is not light costs, in bytes moved.
-const HEAVY_WORK: usize = 24;
+pub(crate) const HEAVY_WORK: usize = 24;
 
 /// # Safety
 /// The launch is valid.
@@ -126,20 +124,12 @@ impl Feed {
     }
 }
 
-/// The length of about equal parts of at most `most`, in whole cache lines.
-#[inline]
-fn even_part(len: usize, most: usize) -> usize {
-    if len <= most { len } else { len.div_ceil(len.div_ceil(most)).next_multiple_of(64) }
-}
-
 impl<'a> Tiling<'a> {
     #[inline]
     fn new(isa: Isa, launch: &'a MapLaunch, bytes: usize) -> Self {
         let (columns, outer) = launch.axes.split_last().expect("a launch has an axis");
-        let (transposed, joined) = (launch.transposed_axis(), columns.len < SHORT_ROW);
-        let near = transposed.or(outer.len().checked_sub(1));
-        let longest = || (0..outer.len()).max_by_key(|&at| outer[at].len);
-        let chosen = if near.is_some_and(|at| outer[at].len * columns.len < SHORT_ROW) { longest() } else { near };
+        let (transposed, joined) = (transposed_axis(&launch.axes), columns.len < SHORT_ROW);
+        let chosen = rows_axis(&launch.axes);
         let rows = chosen.map_or_else(|| Axis::single(launch.operands.len()), |at| outer[at].clone());
         let outer = without(outer, chosen.unwrap_or(0));
 

@@ -20,9 +20,9 @@ const TILE: usize = 4096;
 /// The bytes of states that a sweep across works on.
 const STATE_BYTES: usize = 32 << 10;
 /// The fewest items in a part, counting all results of a batch.
-const SMALLEST_PART: usize = 16 << 10;
+pub(crate) const SMALLEST_PART: usize = 16 << 10;
 /// How many tasks are enough for any machine.
-const ENOUGH_TASKS: usize = 256;
+pub(crate) const ENOUGH_TASKS: usize = 256;
 
 /// The bytes that make a stream, and the bytes that a short row gives at a time.
 const STREAM: usize = 4096;
@@ -58,7 +58,7 @@ struct Buffers {
 }
 
 /// Memory that threads write disjoint parts of.
-struct Partials(*mut u8);
+pub(crate) struct Partials(pub *mut u8);
 
 // SAFETY: see above.
 unsafe impl Sync for Partials {}
@@ -121,21 +121,10 @@ unsafe fn run_at_once(isa: Isa, launch: &ReduceLaunch) -> bool {
     }
     let mut inputs = Each::new();
     for input in &launch.operands[1..] {
-        inputs.push(Stream { start: pointer(input.address), block_step: 0, row_step: loops.lanes as isize });
+        inputs.push(Stream::new(pointer(input.address), 0, loops.lanes, true));
     }
-    let (states, stride) = (memory.as_mut_ptr().cast::<u8>(), run.strides[0] as i64);
-    let sweep = Sweep {
-        inputs: &inputs,
-        blocks: 1,
-        rows: run.len >> loops.lanes.ilog2(),
-        tail: run.len & (loops.lanes - 1),
-        fresh: true,
-        spread: false,
-        interleave: false,
-        position: 0,
-        row_stride: stride * loops.lanes as i64,
-        lane_stride: stride,
-    };
+    let states = memory.as_mut_ptr().cast::<u8>();
+    let sweep = Sweep::new(&inputs, loops.lanes, true, (1, run.len), (0, run.strides[0] as i64), true);
     // SAFETY: the run is at least a vector long, and the two halves of the memory hold a block and its results.
     unsafe {
         let results = states.add(size_of_val(&memory) / 2);
@@ -290,33 +279,15 @@ impl<'a> Plan<'a> {
                 unsafe { patch.load(self.isa, tile, patch.columns) };
                 (tile, patch.columns as isize)
             };
-            let (block_step, row_step) = if self.along { (pitch, lanes as isize) } else { (lanes as isize, pitch) };
-            inputs.push(Stream { start, block_step, row_step });
+            inputs.push(Stream::new(start, pitch, lanes, self.along));
         }
-        let (stride, shift) = (self.run.strides[0] as i64, lanes.ilog2());
-        let across = Sweep {
-            inputs: &inputs,
-            blocks: self.blocks(results.len()),
-            rows: items.len,
-            tail: 0,
-            fresh: segment.fresh && items.first == 0,
-            spread: false,
-            interleave: false,
-            position: segment.starts[0] as i64 + items.first as i64 * stride,
-            row_stride: stride * items.step as i64,
-            lane_stride: 0,
-        };
-        let along = Sweep {
-            blocks: results.len(),
-            rows: items.len >> shift,
-            tail: items.len & (lanes - 1),
-            spread: self.streamed_size.is_some_and(|size| items.len * size >= 8 * STREAM),
-            interleave: self.streamed_size.is_some(),
-            row_stride: stride * lanes as i64,
-            lane_stride: stride,
-            ..across
-        };
-        let (first_block, sweep) = if self.along { (results.start, along) } else { (results.start >> shift, across) };
+        let (stride, fresh) = (self.run.strides[0] as i64, segment.fresh && items.first == 0);
+        let positions = (segment.starts[0] as i64 + items.first as i64 * stride, stride * items.step as i64);
+        let mut sweep = Sweep::new(&inputs, lanes, self.along, (results.len(), items.len), positions, fresh);
+        if let (true, Some(size)) = (self.along, self.streamed_size) {
+            (sweep.spread, sweep.interleave) = (items.len * size >= 8 * STREAM, true);
+        }
+        let first_block = if self.along { results.start } else { results.start >> lanes.ilog2() };
         // SAFETY: each vector lies inside an operand, or in a tile and the slack around it.
         unsafe { (self.loops.sweep)(buffers.states.add(first_block * self.block_bytes), &sweep) };
     }

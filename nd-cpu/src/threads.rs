@@ -22,6 +22,9 @@ pub(crate) const GRAIN: usize = 96 << 10;
 /// More chunks than threads let those that started early take over from the others.
 const CHUNKS_PER_THREAD: usize = 16;
 
+/// That of a main thread. A kernel's local arrays are on the stack, with a copy for each lane.
+const STACK_BYTES: usize = 8 << 20;
+
 /// The fields of [`Shared::state`]: helpers at work, how many threads are wanted (0 when closed), the job's number.
 const WORKING: u64 = 0xffff;
 const WANTED_SHIFT: u32 = 16;
@@ -69,7 +72,8 @@ impl Team {
     pub const MOST_THREADS: usize = 4096;
 
     pub fn new(threads: usize) -> Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads - 1).thread_name(|at| format!("nd-cpu-{at}"));
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads - 1).stack_size(STACK_BYTES);
+        let builder = builder.thread_name(|at| format!("nd-cpu-{at}"));
         let pool = (threads > 1).then(|| builder.build()).transpose();
         let pool =
             pool.map_err(|error| Error::new(ErrorKind::Device, format!("no threads could be started: {error}")))?;
@@ -196,5 +200,19 @@ impl Shared {
         if let Err(panic) = outcome {
             *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_reaches_the_caller_and_leaves_the_team_usable() {
+        let (team, done) = (Team::new(4).unwrap(), AtomicUsize::new(0));
+        let panics = AssertUnwindSafe(|| team.share(1000, usize::MAX, |_| panic!("in a job")));
+        assert_eq!(catch_unwind(panics).unwrap_err().downcast_ref(), Some(&"in a job"));
+        team.share(1000, usize::MAX, |items| _ = done.fetch_add(items.len(), Relaxed));
+        assert_eq!(done.into_inner(), 1000);
     }
 }

@@ -27,6 +27,9 @@ pub(crate) struct Args<'a> {
 }
 
 impl<'a> Args<'a> {
+    /// The 4 KiB that every driver takes.
+    pub const MOST_WORDS: usize = 512;
+
     pub fn new(cuda: &'a Cuda) -> Self {
         Self { cuda, words: SmallVec::new(), temporaries: SmallVec::new() }
     }
@@ -52,18 +55,32 @@ impl<'a> Args<'a> {
         Ok(address)
     }
 
+    pub fn words(&self) -> usize {
+        self.words.len()
+    }
+
+    fn digit(&mut self, axis: &Axis) {
+        // Granlund and Montgomery: n / len = (⌊n·magic / 2³²⌋ + n) >> shift. Nothing is divided by a longer axis.
+        let len = axis.len.min(MOST_POINTS);
+        let shift = len.next_power_of_two().ilog2();
+        self.pair(len, (((1 << shift) - len) << 32) / len + 1).word(shift.into());
+        self.offsets(axis.strides.iter().map(|&stride| stride as i64));
+    }
+
+    /// `Loops`, from their axes with the outermost first.
+    pub fn loops(&mut self, axes: &[Axis]) -> &mut Self {
+        self.word(steps(axes) as u64);
+        axes.iter().rev().for_each(|axis| self.digit(axis));
+        self
+    }
+
     /// A `Space` of at most [`MOST_POINTS`] that moves `offsets` offsets, from its axes with the outermost first.
     pub fn space(&mut self, axes: &[Axis], offsets: usize) -> Result<&mut Self> {
         let digits = || axes.iter().rev().filter(|axis| axis.len > 1);
         self.pair(digits().count(), steps(axes));
         let far_pointer = self.words.len();
         self.word(0);
-        for axis in digits() {
-            // Granlund and Montgomery: n / len = (⌊n·magic / 2³²⌋ + n) >> shift.
-            let shift = axis.len.next_power_of_two().ilog2();
-            self.pair(axis.len, (((1 << shift) - axis.len) << 32) / axis.len + 1).word(shift.into());
-            self.offsets(axis.strides.iter().map(|&stride| stride as i64));
-        }
+        digits().for_each(|axis| self.digit(axis));
         let end = far_pointer + 1 + NEAR_DIGITS * (2 + offsets);
         if self.words.len() > end {
             let far: Vec<u8> = self.words[end..].iter().flat_map(|word| word.to_le_bytes()).collect();

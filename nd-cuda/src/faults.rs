@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use nd_core::backend::{Address, PendingFaults};
+use nd_core::backend::{Address, Outcome, PendingFaults};
 use nd_core::{Faults, Result};
 
+use crate::Cuda;
 use crate::driver::{Context, Event, Pinned, lock};
 
 /// A byte for each kind of fault.
@@ -23,6 +24,19 @@ pub(crate) struct Flag {
     slot: Slot,
     known: OnceLock<Faults>,
     home: Flags,
+}
+
+impl Cuda {
+    /// Gives `launch` the address of a flag that outlives it, if it can fault.
+    #[inline]
+    pub(crate) fn watched(&self, can_fault: bool, launch: impl FnOnce(Address) -> Result<()>) -> Result<Outcome> {
+        if !can_fault {
+            return launch(0).map(|()| Outcome::Known(Faults::NONE));
+        }
+        let flag = self.flags.take(self.context)?;
+        launch(flag.address()).and(flag.seal())?;
+        Ok(Outcome::Pending(Arc::new(flag)))
+    }
 }
 
 impl Flags {

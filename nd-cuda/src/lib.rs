@@ -5,7 +5,9 @@
 mod args;
 mod driver;
 mod faults;
+mod fused;
 mod info;
+mod items;
 mod map;
 mod memory;
 mod modules;
@@ -16,8 +18,11 @@ mod transfer;
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use nd_core::backend::{Address, Backend, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch};
-use nd_core::{Device, Result};
+use nd_core::backend::{
+    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
+};
+use nd_core::{Device, Kernel, Result};
+use nd_kernels::{Custom, ItemUnit};
 
 use crate::driver::{Context, lock};
 pub use crate::info::{DeviceInfo, devices};
@@ -35,6 +40,11 @@ pub fn device(ordinal: usize) -> Result<Device> {
     let device = Device::new(Cuda::open(ordinal)?);
     open.insert(ordinal, device.clone());
     Ok(device)
+}
+
+/// The CUDA C++ of a kernel, in a loop with a thread for each item. It needs neither a GPU nor NVRTC.
+pub fn source(kernel: &Kernel) -> String {
+    Custom::Items(ItemUnit::typical(kernel)).source()
 }
 
 /// The backend behind a CUDA [`Device`].
@@ -104,7 +114,17 @@ unsafe impl Backend for Cuda {
 
     unsafe fn map(&self, launch: &MapLaunch) -> Result<Outcome> {
         // SAFETY: as the caller promises.
-        unsafe { map::run(self, launch) }
+        self.watched(launch.kernel.can_fault(), |flags| unsafe { map::run(self, launch, flags) })
+    }
+
+    unsafe fn fused(&self, launch: &FusedLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        self.watched(launch.can_fault(), |flags| unsafe { fused::run(self, launch, flags) })
+    }
+
+    unsafe fn items(&self, launch: &ItemLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        self.watched(launch.kernel.can_fault(), |flags| unsafe { items::run(self, launch, flags) })
     }
 
     unsafe fn reduce(&self, launch: &ReduceLaunch) -> Result<()> {

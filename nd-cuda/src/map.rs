@@ -1,38 +1,71 @@
 //! Elementwise launches.
 
-use std::sync::Arc;
-
-use nd_core::backend::{Address, Axis, MapLaunch, Operand, Outcome, steps};
-use nd_core::{Faults, Result};
+use nd_core::Result;
+use nd_core::backend::{Address, Axis, MapLaunch, Operand, steps, transposed_axis};
 use nd_kernels::{Loop, Unit};
 use smallvec::SmallVec;
 
 use crate::Cuda;
 use crate::args::{Args, Offsets, in_bytes, in_parts};
+use crate::modules::Function;
 
 /// # Safety
-/// The launch is valid.
-pub(crate) unsafe fn run(cuda: &Cuda, launch: &MapLaunch) -> Result<Outcome> {
-    let flag = launch.kernel.can_fault().then(|| cuda.flags.take(cuda.context)).transpose()?;
-    let faults = flag.as_ref().map_or(0, |flag| flag.address());
+/// The launch is valid, and `flags` outlives it.
+pub(crate) unsafe fn run(cuda: &Cuda, launch: &MapLaunch, flags: Address) -> Result<()> {
+    let elementwise =
+        Elementwise { operands: &launch.operands, axes: &launch.axes, uniforms: &[flags as i64], block_size: None };
     let unit = |shape| Unit::new(shape, launch.operands.iter().map(|operand| operand.dtype));
-    let dense_unit = unit(Loop::Dense(launch.kernel));
-    let is_packed = |(operand, &stride): (&Operand, &isize)| {
-        operand.constant.is_some()
-            || stride == 1 && operand.address as usize & (dense_unit.width() * operand.dtype.size() - 1) == 0
-    };
-    // SAFETY: the launch is valid, and the flag outlives it.
-    let launched = unsafe {
-        match &launch.axes[..] {
-            [axis] if launch.operands.iter().zip(&axis.strides).all(is_packed) => {
-                dense(cuda, launch, &dense_unit, faults)
-            }
-            _ => strided(cuda, launch, &unit(Loop::Strided(launch.kernel)), faults),
+    let dense = unit(Loop::Dense(launch.kernel));
+    let width = Some(dense.width()).filter(|&width| elementwise.is_dense(width));
+    let unit = if width.is_some() { dense } else { unit(Loop::Strided(launch.kernel)) };
+    // SAFETY: as the caller promises, and the function is that of this loop shape.
+    unsafe { elementwise.run(cuda, cuda.function(&unit)?, width, unit.unroll()) }
+}
+
+/// What the two elementwise templates need of a launch.
+pub(crate) struct Elementwise<'a> {
+    pub operands: &'a [Operand],
+    pub axes: &'a [Axis],
+    /// The words of the functor's `Uniforms`.
+    pub uniforms: &'a [i64],
+    pub block_size: Option<usize>,
+}
+
+impl Elementwise<'_> {
+    /// Whether all operands are constants, or contiguous in aligned packs of that many elements.
+    pub fn is_dense(&self, width: usize) -> bool {
+        let is_packed = |(operand, &stride): (&Operand, &isize)| {
+            operand.constant.is_some()
+                || stride == 1 && operand.address as usize & (width * operand.dtype.size() - 1) == 0
+        };
+        matches!(self.axes, [axis] if self.operands.iter().zip(&axis.strides).all(is_packed))
+    }
+
+    /// # Safety
+    /// The launch is valid. The function is in `map_dense.cuh` if there is a `width`, and else in `map_strided.cuh`.
+    pub unsafe fn run(&self, cuda: &Cuda, function: Function, width: Option<usize>, unroll: usize) -> Result<()> {
+        let block_size = |threads| self.block_size.unwrap_or_else(|| cuda.block_size(threads));
+        let uniforms = || self.uniforms.iter().copied();
+        if let Some(width) = width {
+            let (len, mut args) = (self.axes[0].len, Args::new(cuda));
+            let threads = (len / width).div_ceil(unroll);
+            let block = block_size(threads);
+            args.word(len as u64).offsets(uniforms()).word(constants(self.operands)).offsets(starts(self.operands));
+            // SAFETY: these are the arguments of `map_dense.cuh`.
+            return unsafe {
+                args.launch(function, (threads.div_ceil(block) + usize::from(len % width > 0), 1), (block, 1))
+            };
         }
-    };
-    let sealed = flag.as_ref().map_or(Ok(()), |flag| flag.seal());
-    launched.and(sealed)?;
-    Ok(flag.map_or(Outcome::Known(Faults::NONE), |flag| Outcome::Pending(Arc::new(flag))))
+        let Threads { mut axes, start, step } = Threads::new(self, unroll);
+        in_parts(&mut axes, &start, &mut |axes, start| {
+            let mut args = Args::new(cuda);
+            args.offsets(uniforms()).word(constants(self.operands)).offsets(start.iter().copied());
+            args.offsets(step.strides.iter().map(|&stride| stride as i64)).space(axes, start.len())?;
+            let (threads, block) = (steps(axes), block_size(steps(axes)));
+            // SAFETY: these are the arguments of `map_strided.cuh`, whose rooms keep it inside the operands.
+            unsafe { args.launch(function, (threads.div_ceil(block), 1), (block, 1)) }
+        })
+    }
 }
 
 /// A bit for each operand that is a constant.
@@ -43,18 +76,6 @@ fn constants(operands: &[Operand]) -> u64 {
 /// Each operand's address, or its value repeated to fill a word.
 fn starts(operands: &[Operand]) -> impl Iterator<Item = i64> {
     operands.iter().map(|operand| operand.repeated_constant().unwrap_or(operand.address) as i64)
-}
-
-unsafe fn dense(cuda: &Cuda, launch: &MapLaunch, unit: &Unit, faults: Address) -> Result<()> {
-    let (len, width) = (launch.axes[0].len, unit.width());
-    let threads = (len / width).div_ceil(unit.unroll());
-    let block = cuda.block_size(threads);
-    let mut args = Args::new(cuda);
-    args.word(len as u64).word(faults).word(constants(&launch.operands)).offsets(starts(&launch.operands));
-    // SAFETY: these are the arguments of `map_dense.cuh`.
-    unsafe {
-        args.launch(cuda.function(unit)?, (threads.div_ceil(block) + usize::from(len % width > 0), 1), (block, 1))
-    }
 }
 
 /// Every `step`th position of an axis, `len` times.
@@ -70,8 +91,8 @@ struct Threads {
 }
 
 impl Threads {
-    fn new(launch: &MapLaunch, unroll: usize) -> Self {
-        let operands = &launch.operands;
+    fn new(launch: &Elementwise<'_>, unroll: usize) -> Self {
+        let operands = launch.operands;
         let mut axes: SmallVec<[Axis; 6]> = launch.axes.iter().map(|axis| in_bytes(axis, operands, 0)).collect();
         axes.iter_mut().for_each(|axis| axis.strides.extend([0, 0]));
         let mut start: Offsets = starts(operands).chain([1, 1]).collect();
@@ -82,7 +103,7 @@ impl Threads {
             axis
         };
         let inner = axes.len() - 1;
-        let step = match launch.transposed_axis() {
+        let step = match transposed_axis(launch.axes) {
             // A warp stores along x, and a thread's loads run along y, so the cache serves all but its first.
             Some(at) if axes[at].len >= unroll && axes[inner].len >= 16 => {
                 let (x, y) = (take(&mut axes, inner, 1), take(&mut axes, at, 0));
@@ -116,16 +137,4 @@ impl Threads {
         };
         Self { axes, start, step }
     }
-}
-
-unsafe fn strided(cuda: &Cuda, launch: &MapLaunch, unit: &Unit, faults: Address) -> Result<()> {
-    let (function, Threads { mut axes, start, step }) = (cuda.function(unit)?, Threads::new(launch, unit.unroll()));
-    in_parts(&mut axes, &start, &mut |axes, start| {
-        let mut args = Args::new(cuda);
-        args.word(faults).word(constants(&launch.operands)).offsets(start.iter().copied());
-        args.offsets(step.strides.iter().map(|&stride| stride as i64)).space(axes, start.len())?;
-        let (threads, block) = (steps(axes), cuda.block_size(steps(axes)));
-        // SAFETY: these are the arguments of `map_strided.cuh`, whose rooms keep it inside the operands.
-        unsafe { args.launch(function, (threads.div_ceil(block), 1), (block, 1)) }
-    })
 }

@@ -1,12 +1,14 @@
 //! Loading each unit on its first use.
 
-use std::sync::{PoisonError, RwLock};
+use std::hash::Hash;
+use std::sync::{LazyLock, PoisonError, RwLock};
 
 use cudarc::driver::{result, sys};
 use foldhash::HashMap;
 use nd_core::{Error, ErrorKind, Result};
+use nd_kernels::cache::DiskCache;
 use nd_kernels::nvrtc::{self, Target};
-use nd_kernels::{BLOCK, ENTRY_POINT, Unit};
+use nd_kernels::{BLOCK, Custom, ENTRY_POINT, Unit};
 
 use crate::Cuda;
 use crate::driver::While;
@@ -24,34 +26,70 @@ unsafe impl Send for Function {}
 // SAFETY: as above.
 unsafe impl Sync for Function {}
 
+type Loaded<U> = RwLock<HashMap<U, Result<Function>>>;
+
 #[derive(Default)]
-pub(crate) struct Modules(RwLock<HashMap<Unit, Function>>);
+pub(crate) struct Modules {
+    builtin: Loaded<Unit>,
+    custom: Loaded<Custom>,
+}
+
+#[inline]
+fn find_or_load<U: Clone + Eq + Hash>(
+    loaded: &Loaded<U>,
+    unit: &U,
+    load: impl FnOnce() -> Result<Function>,
+) -> Result<Function> {
+    if let Some(function) = loaded.read().unwrap_or_else(PoisonError::into_inner).get(unit) {
+        return function.clone();
+    }
+    // Without the lock, so that other threads' launches go on. Two that race load it twice, which is harmless.
+    match load() {
+        Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
+        lasting => {
+            loaded.write().unwrap_or_else(PoisonError::into_inner).entry(unit.clone()).or_insert(lasting).clone()
+        }
+    }
+}
 
 impl Cuda {
     pub(crate) fn function(&self, unit: &Unit) -> Result<Function> {
-        if let Some(&function) = self.modules.0.read().unwrap_or_else(PoisonError::into_inner).get(unit) {
-            return Ok(function);
-        }
-        // Without the lock, so that other threads' launches go on. Two that race load it twice, which is harmless.
-        let function = self.load(unit)?;
-        Ok(*self.modules.0.write().unwrap_or_else(PoisonError::into_inner).entry(unit.clone()).or_insert(function))
+        find_or_load(&self.modules.builtin, unit, || {
+            let missing =
+                || Error::new(ErrorKind::Backend, format!("{} is not among the precompiled units", unit.name()));
+            let image =
+                nd_kernels::precompiled(&unit.for_generation(self.info.compute_capability.0)).ok_or_else(missing)?;
+            self.load(&image, BLOCK).map_err(|error| error.during(unit.name()))
+        })
     }
 
-    fn load(&self, unit: &Unit) -> Result<Function> {
-        let (major, minor) = self.info.compute_capability;
-        let missing = || Error::new(ErrorKind::Backend, format!("{} is not among the precompiled units", unit.name()));
-        let image = match unit.module() {
-            Some(_) => nd_kernels::precompiled(&unit.for_generation(major)).ok_or_else(missing)?,
-            None => nvrtc::compile(&unit.source(), Target::Cubin(major, minor))?,
-        };
+    /// Takes the machine code from the disk cache, or else from NVRTC.
+    pub(crate) fn custom_function(&self, unit: Custom) -> Result<Function> {
+        static CACHE: LazyLock<Option<DiskCache>> = LazyLock::new(DiskCache::from_env);
+        find_or_load(&self.modules.custom, &unit, || {
+            let (source, (major, minor)) = (unit.source(), self.info.compute_capability);
+            let target = Target::Cubin(major, minor);
+            // Another version of NVRTC may have made an image that this driver refuses.
+            if let Some(Ok(function)) =
+                CACHE.as_ref().and_then(|cache| cache.get(&source, target)).map(|image| self.load(&image, unit.block()))
+            {
+                return Ok(function);
+            }
+            let image = nvrtc::compile(&source, target)?;
+            CACHE.iter().for_each(|cache| cache.put(&source, target, &image));
+            self.load(&image, unit.block())
+        })
+    }
+
+    fn load(&self, image: &[u8], block: usize) -> Result<Function> {
         self.context.bind()?;
         // SAFETY: the image is a cubin or zero-terminated PTX, and its module is never unloaded.
         let load = || unsafe {
             let handle =
                 result::module::get_function(result::module::load_data(image.as_ptr().cast())?, ENTRY_POINT.into())?;
-            let blocks = result::occupancy::max_active_block_per_multiprocessor(handle, BLOCK as i32, 0)?;
+            let blocks = result::occupancy::max_active_block_per_multiprocessor(handle, block as i32, 0)?;
             Ok(Function { handle, resident_blocks: blocks.max(1) as usize * self.info.multiprocessors })
         };
-        load().while_(&format!("loading {}", unit.name()))
+        load().while_("loading a kernel")
     }
 }

@@ -8,7 +8,7 @@ use crate::Cuda;
 use crate::args::{Args, MOST_POINTS, Offsets, in_bytes, in_parts};
 
 /// Results are split among blocks only if there are fewer groups of them than this.
-const TICKETS: usize = 4096;
+pub(crate) const TICKETS: usize = 4096;
 pub(crate) const TICKET_BYTES: usize = TICKETS * size_of::<u32>();
 /// Up to this many items go to one thread.
 const SHORT: usize = 12;
@@ -40,7 +40,7 @@ pub(crate) unsafe fn run(cuda: &Cuda, launch: &ReduceLaunch) -> Result<()> {
     })
 }
 
-fn power_of_two_below(n: usize) -> usize {
+pub(crate) fn power_of_two_below(n: usize) -> usize {
     1 << n.max(1).ilog2()
 }
 

@@ -1,13 +1,13 @@
-//! Array files. The format is NumPy's `.npy`.
+//! Files of arrays, in NumPy's `.npy` format, and of kernels.
 
 mod npy;
 mod npy_header;
 
 use std::fs::File;
-use std::io::{BufReader, BufWriter, Write};
+use std::io::{BufReader, BufWriter, Read, Write};
 use std::path::Path;
 
-use nd_core::{Device, DynArray, Element, Kind, NDArray, Result, View};
+use nd_core::{Device, DynArray, Element, Kernel, Kind, NDArray, Result, View, bail};
 
 /// Reads a `.npy` file of the element type `T`.
 ///
@@ -38,6 +38,33 @@ pub fn load_dyn(path: impl AsRef<Path>, device: &Device) -> Result<DynArray> {
 pub fn save<T: Kind>(path: impl AsRef<Path>, array: &View<'_, T>) -> Result<()> {
     let path = path.as_ref();
     replace(path, |file| npy::write(file, &array.clone().erase())).map_err(|error| error.during(path.display()))
+}
+
+/// The most bytes of a kernel's file, which is room for the longest valid program.
+const LONGEST_LISTING: u64 = 256 << 20;
+
+/// Writes the listing of a kernel's program, as [`save`] writes an array.
+///
+/// # Errors
+/// If the file cannot be written.
+pub fn save_kernel(path: impl AsRef<Path>, kernel: &Kernel) -> Result<()> {
+    let path = path.as_ref();
+    replace(path, |file| Ok(write!(file, "{}", kernel.program())?)).map_err(|error| error.during(path.display()))
+}
+
+/// Reads a kernel that [`save_kernel`] has written.
+///
+/// # Errors
+/// If the file cannot be read, is damaged, is of a later version, or has a program that is not valid.
+pub fn load_kernel(path: impl AsRef<Path>) -> Result<Kernel> {
+    let read = || {
+        let mut listing = String::new();
+        if File::open(&path)?.take(LONGEST_LISTING + 1).read_to_string(&mut listing)? as u64 > LONGEST_LISTING {
+            bail!(Format, "it has over {LONGEST_LISTING} bytes, and so is not a kernel");
+        }
+        Kernel::new(listing.parse()?)
+    };
+    read().map_err(|error| error.during(path.as_ref().display()))
 }
 
 /// Writes a file beside `path` and then renames it. A link is followed, and the old permissions stay.

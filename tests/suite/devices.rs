@@ -2,9 +2,6 @@
 
 use nd4rs::ErrorKind;
 use nd4rs::cpu::{CpuOptions, Isa};
-use nd4rs::formula::Formula;
-use nd4rs::kernel::MapKernel;
-use nd4rs::lanes::{Executor, Scope, Value};
 use nd4rs::prelude::*;
 use rayon::prelude::*;
 
@@ -46,27 +43,6 @@ fn ops_run_inside_rayon_jobs(device: &Device) {
 }
 
 on_each_backend!(ops_run_inside_rayon_jobs);
-
-struct Panics;
-
-impl Formula for Panics {
-    const NAME: &'static str = "panics";
-    type Inputs = i32;
-    type Outputs = i32;
-
-    fn apply<E: Executor>(_: &mut Scope<E>, _: Value<E, i32>) -> Value<E, i32> {
-        panic!("in a formula")
-    }
-}
-
-#[test]
-fn a_panic_on_the_threads_reaches_the_caller_and_leaves_them_usable() {
-    let x = counting(&[1_000_000], &CpuOptions { threads: 4, ..Default::default() }.open().unwrap());
-    let run =
-        std::panic::AssertUnwindSafe(|| nd4rs::map(MapKernel::of::<Panics>(), &[x.clone().erase().into()]).is_ok());
-    assert_eq!(std::panic::catch_unwind(run).unwrap_err().downcast_ref(), Some(&"in a formula"));
-    assert_eq!(x.max(..).item().unwrap(), 999_999);
-}
 
 #[test]
 fn the_pool_reuses_buffers_and_stays_bounded() {

@@ -9,7 +9,6 @@ mod equivalence;
 mod evaluate;
 mod faults;
 mod files;
-mod formulas;
 mod host_tile;
 mod in_place;
 mod interpreter;

@@ -21,15 +21,6 @@ impl<'a, T: Kind> Argument<'a, T> {
         Argument(self.0, PhantomData)
     }
 
-    pub(crate) fn reborrow(&self) -> Argument<'_, T> {
-        let content = match &self.0 {
-            Content::Borrowed(raw) => Content::Borrowed(raw),
-            Content::Owned(raw) => Content::Borrowed(raw),
-            Content::Scalar(value) => Content::Scalar(*value),
-        };
-        Argument(content, PhantomData)
-    }
-
     #[inline]
     pub(crate) fn owned(&mut self) -> Option<&mut Raw> {
         if let Content::Owned(raw) = &mut self.0 { Some(raw) } else { None }

@@ -7,7 +7,7 @@ use crate::storage::Storage;
 use crate::{DType, Device, DynArray, Element, Float, Literal, NDArray, Number, Order, Result, View, bail, s};
 
 /// An empty `Vec` with room for `len` elements, or an error where `Vec` would abort.
-pub(super) fn reserve<T>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn reserve<T>(len: usize) -> Result<Vec<T>> {
     let mut elements = Vec::new();
     if elements.try_reserve_exact(len).is_err() {
         bail!(OutOfMemory, "the host has no room for {len} elements of {} bytes", size_of::<T>());

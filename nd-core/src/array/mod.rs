@@ -14,6 +14,8 @@ use std::marker::PhantomData;
 
 pub use argument::Argument;
 pub use create::Nested;
+pub(crate) use create::reserve;
+pub(crate) use operators::binary_operators;
 pub use view_mut::ViewMut;
 pub use write_into::WriteInto;
 
@@ -173,9 +175,10 @@ impl View<'_, bool> {
 impl<T: Kind> Subject for View<'_, T> {
     type Elem = T;
     type Output<U: Kind> = NDArray<U>;
+    type Second<'y> = Argument<'y, Erased>;
 
     #[inline]
-    fn call<U: Kind>(&self, call: Call<'_>) -> Result<NDArray<U>> {
+    fn call<U: Kind>(&self, call: Call<Argument<'_, Erased>>) -> Result<NDArray<U>> {
         Ok(View::wrap(call.run(&self.raw, None)?.expect("there is no target")))
     }
 }

@@ -76,17 +76,24 @@ macro_rules! binary {
     )*};
 }
 
-binary! {
-    Number [f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64]:
-    Add add AddAssign add_assign Add, Sub sub SubAssign sub_assign Sub, Mul mul MulAssign mul_assign Mul,
-    Div div DivAssign div_assign Div, Rem rem RemAssign rem_assign Rem,
+/// Calls a macro with each class of elements, its types, and its operators.
+macro_rules! binary_operators {
+    ($implement:ident) => {
+        $implement! {
+            Number [f16 bf16 f32 f64 i8 i16 i32 i64 u8 u16 u32 u64]:
+            Add add AddAssign add_assign Add, Sub sub SubAssign sub_assign Sub, Mul mul MulAssign mul_assign Mul,
+            Div div DivAssign div_assign Div, Rem rem RemAssign rem_assign Rem,
+        }
+        $implement! {
+            Bitwise [bool i8 i16 i32 i64 u8 u16 u32 u64]:
+            BitAnd bitand BitAndAssign bitand_assign And, BitOr bitor BitOrAssign bitor_assign Or,
+            BitXor bitxor BitXorAssign bitxor_assign Xor,
+        }
+    };
 }
+pub(crate) use binary_operators;
 
-binary! {
-    Bitwise [bool i8 i16 i32 i64 u8 u16 u32 u64]:
-    BitAnd bitand BitAndAssign bitand_assign And, BitOr bitor BitOrAssign bitor_assign Or,
-    BitXor bitxor BitXorAssign bitxor_assign Xor,
-}
+binary_operators!(binary);
 
 macro_rules! unary {
     ($($Class:ident $Trait:ident $method:ident,)*) => {$(

@@ -90,6 +90,14 @@ impl<T: Kind> ViewMut<'_, T> {
         Self { raw, elements: PhantomData }
     }
 
+    pub(crate) fn raw(&self) -> &Raw {
+        &self.raw
+    }
+
+    pub(crate) fn into_raw(self) -> Raw {
+        self.raw
+    }
+
     fn with_layout(mut self, name: &str, change: impl FnOnce(&Layout) -> Result<Layout>) -> Result<Self> {
         self.raw.layout = change(&self.raw.layout).map_err(|error| error.during(name))?;
         Ok(self)

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 
 use crate::eval::{Call, Raw};
 use crate::ops::Subject;
-use crate::{Kind, Result, View, ViewMut};
+use crate::{Argument, Erased, Kind, Result, View, ViewMut};
 
 /// A first operand with a place for the result. Every op can be called on it, and then gives `()`.
 ///
@@ -44,8 +44,9 @@ impl<T: Kind> ViewMut<'_, T> {
 impl<T: Kind> Subject for WriteInto<'_, T> {
     type Elem = T;
     type Output<U: Kind> = ();
+    type Second<'y> = Argument<'y, Erased>;
 
-    fn call<U: Kind>(&self, call: Call<'_>) -> Result<()> {
+    fn call<U: Kind>(&self, call: Call<Argument<'_, Erased>>) -> Result<()> {
         call.run(self.source.unwrap_or(&self.target), Some(&self.target)).map(drop)
     }
 }

@@ -1,32 +1,34 @@
 //! A call of a built-in op.
 
-use smallvec::SmallVec;
+use smallvec::{Array, SmallVec};
 
 use super::map::result_layout;
 use super::reduce::Reduce;
 use super::{Input, Map, Raw, check_same_dtype, check_target_dtype, pairs};
-use crate::layout::{Layout, resolve_axis};
+use crate::kernel::{MapKernel, ReduceKernel};
+use crate::layout::{Shape, resolve_axis};
 use crate::ops::{Kernels, Operands, Parameters, Row};
 use crate::{Argument, Axes, DType, Erased, Error, Literal, Result, bail};
 
-/// An op with everything but its first operand.
+/// An op with everything but its first operand. `Y` is the type of the second.
 #[doc(hidden)]
-pub struct Call<'a> {
+pub struct Call<Y> {
     pub(crate) row: &'static Row,
     pub(crate) parameters: Parameters,
-    pub(crate) form: Form<'a>,
+    pub(crate) second: Option<Y>,
+    pub(crate) form: Form,
 }
 
-pub(crate) enum Form<'a> {
-    Unary,
-    Binary(Argument<'a, Erased>),
-    /// A second operand that spans these axes of the first.
-    Spanning(&'a Raw, Axes),
-    Reduce(Option<&'a Raw>, Axes),
-    AllPairs(&'a Raw),
+/// How the operands meet. Only in a `Map` may the second be a scalar.
+pub(crate) enum Form {
+    Map,
+    /// The second operand spans these axes of the first.
+    Spanning(Axes),
+    Reduce(Axes),
+    AllPairs,
 }
 
-impl Call<'_> {
+impl Call<Argument<'_, Erased>> {
     /// Writes the result into `target` if there is one, and else returns it.
     pub(crate) fn run(&self, x: &Raw, target: Option<&Raw>) -> Result<Option<Raw>> {
         self.run_unnamed(x, target).map_err(|error| error.during(self.row.name))
@@ -40,34 +42,30 @@ impl Call<'_> {
         }
         let parameters = row.fill_in(&self.parameters)?;
         let parameter = || parameters[0].map_or(0.0, Literal::get);
-        let first = Input::Array(x);
-        match &self.form {
-            Form::Unary => row.map(&[first], &parameters, target),
-            Form::Binary(y) => row.map(&[first, y.input(x.dtype)?], &parameters, target),
-            Form::Spanning(y, axes) => row.map(&[first, Input::Array(&spanning(x, y, axes)?)], &parameters, target),
-            Form::Reduce(None, axes) => row.reduction(&[x], parameter())?.run(axes, target),
-            Form::Reduce(Some(y), axes) => row.reduction(&[x, y], parameter())?.run(axes, target),
-            Form::AllPairs(y) => pairs::all_pairs(row, &row.reduction(&[x, y], parameter())?, target),
+        let (first, array) = (Input::Array(x), || self.second.as_ref().and_then(Argument::array).expect("see `Form`"));
+        match (&self.form, &self.second) {
+            (Form::Map, None) => row.map(&[first], &parameters, target),
+            (Form::Map, Some(y)) => row.map(&[first, y.input(x.dtype)?], &parameters, target),
+            (Form::Spanning(axes), _) => {
+                let layout = array().layout.placed(&spanned_axes(x.shape(), array().shape(), axes)?, x.shape().len());
+                row.map(&[first, Input::Array(&array().with(layout))], &parameters, target)
+            }
+            (Form::Reduce(axes), None) => row.reduction(&[x], parameter())?.run(axes, target),
+            (Form::Reduce(axes), Some(_)) => row.reduction(&[x, array()], parameter())?.run(axes, target),
+            (Form::AllPairs, _) => pairs::all_pairs(row, &row.reduction(&[x, array()], parameter())?, target),
         }
     }
 }
 
-/// `y` with its axes placed at those `axes` of `x`.
-fn spanning(x: &Raw, y: &Raw, axes: &Axes) -> Result<Raw> {
-    axes.resolve(x.shape())?;
-    let all = || (0..x.shape().len() as isize).collect();
-    let axes = axes.list.clone().unwrap_or_else(all);
-    let mut layout = Layout::from_axes(x.shape().iter().map(|_| (1, 0)), y.layout.offset);
-    let mut fits = axes.len() == y.shape().len();
-    for (&axis, (len, stride)) in axes.iter().zip(y.layout.axes()) {
-        let axis = resolve_axis(axis, x.shape())?;
-        fits &= x.shape()[axis] == len;
-        (layout.shape[axis], layout.strides[axis]) = (len, stride);
+/// The axis of the shape `x` that each axis of the shape `y` spans.
+pub(crate) fn spanned_axes(x: &[usize], y: &[usize], axes: &Axes) -> Result<Shape> {
+    axes.resolve(x)?;
+    let axes = axes.list.clone().unwrap_or_else(|| (0..x.len() as isize).collect());
+    let places = axes.iter().map(|&axis| resolve_axis(axis, x)).collect::<Result<Shape>>()?;
+    if !places.iter().map(|&axis| &x[axis]).eq(y) {
+        bail!(Shape, "the shape {y:?} does not span the axes {axes:?} of the shape {x:?}");
     }
-    if !fits {
-        bail!(Shape, "the shape {:?} does not span the axes {axes:?} of the shape {:?}", y.shape(), x.shape());
-    }
-    Ok(y.with(layout))
+    Ok(places)
 }
 
 impl Row {
@@ -80,7 +78,7 @@ impl Row {
 
     /// The given parameters, and the defaults of the others.
     #[inline]
-    fn fill_in(&self, given: &Parameters) -> Result<Parameters> {
+    pub(crate) fn fill_in(&self, given: &Parameters) -> Result<Parameters> {
         let mut parameters = *given;
         if given.get(self.parameters.len()).is_some_and(Option::is_some) {
             bail!(Argument, "it takes {} parameters, but was given more", self.parameters.len());
@@ -145,25 +143,45 @@ impl Row {
     ) -> Result<R> {
         let dtype = operands[0].dtype();
         operands[1..].iter().try_for_each(|other| check_same_dtype(dtype, other.dtype()))?;
+        let mut inputs = SmallVec::<[Input<'_>; 4]>::from_slice(operands);
+        let kernel = self.bind(dtype, &mut inputs, parameters, Input::Constant)?;
+        then(Map { name: self.name, kernel, inputs: &inputs }, self.result_dtype(dtype))
+    }
+
+    /// Turns the operands of an elementwise op into the inputs of its kernel, and gives that.
+    #[inline]
+    pub(crate) fn bind<A: Array>(
+        &self,
+        dtype: DType,
+        operands: &mut SmallVec<A>,
+        parameters: &Parameters,
+        constant: impl Fn(Literal) -> A::Item,
+    ) -> Result<&'static MapKernel> {
         let Kernels::Map(kernel, order) = self.kernels else { unreachable!("{} is a reduction", self.name) };
         let kernel = kernel(dtype).ok_or_else(|| self.unsupported(dtype))?;
-        let mut inputs: SmallVec<[Input<'_>; 4]> = match order {
-            Operands::InOrder => SmallVec::from_slice(operands),
-            Operands::Swapped => SmallVec::from_slice(&[operands[1], operands[0]]),
-            Operands::SecondOnly => SmallVec::from_slice(&operands[1..]),
-        };
-        for (parameter, dtype) in parameters.iter().flatten().zip(self.parameter_dtypes(dtype)) {
-            inputs.push(Input::Constant(parameter.fit(dtype)?));
+        match order {
+            Operands::InOrder => {}
+            Operands::Swapped => operands.swap(0, 1),
+            Operands::SecondOnly => drop(operands.remove(0)),
         }
-        then(Map { name: self.name, kernel, inputs: &inputs }, self.result_dtype(dtype))
+        for (parameter, dtype) in parameters.iter().flatten().zip(self.parameter_dtypes(dtype)) {
+            operands.push(constant(parameter.fit(dtype)?));
+        }
+        Ok(kernel)
+    }
+
+    /// The kernel of a reduction, and whether there is no result for no items.
+    #[inline]
+    pub(crate) fn reduce_kernel(&self, dtype: DType) -> Result<(&'static ReduceKernel, bool)> {
+        let Kernels::Reduce { kernel, needs_items, .. } = self.kernels else { unreachable!("{} is a map", self.name) };
+        Ok((kernel(dtype).ok_or_else(|| self.unsupported(dtype))?, needs_items))
     }
 
     #[inline]
     pub(super) fn reduction<'a>(&self, inputs: &'a [&'a Raw], parameter: f64) -> Result<Reduce<'a>> {
         let dtype = inputs[0].dtype;
         inputs[1..].iter().try_for_each(|other| check_same_dtype(dtype, other.dtype))?;
-        let Kernels::Reduce { kernel, needs_items, .. } = self.kernels else { unreachable!("{} is a map", self.name) };
-        let kernel = kernel(dtype).ok_or_else(|| self.unsupported(dtype))?;
+        let (kernel, needs_items) = self.reduce_kernel(dtype)?;
         Ok(Reduce { kernel, inputs, dtype: self.result_dtype(dtype), parameter, needs_items })
     }
 }

@@ -2,11 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::{Raw, check_same_device, plan};
-use crate::backend::{Axis, MapLaunch, Nest, Operand, Outcome};
+use super::{Raw, check_same_device, plan, settle_faults};
+use crate::backend::{Axis, MapLaunch, Nest, Operand};
 use crate::kernel::MapKernel;
 use crate::layout::{Layout, broadcast_with, copied};
-use crate::{Argument, DType, Device, DynArray, Erased, Literal, Order, Result, View, bail};
+use crate::{DType, Device, Literal, Order, Result, bail};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Input<'a> {
@@ -54,7 +54,7 @@ pub(crate) struct Map<'a> {
 
 /// The device of some operands, and a layout for their result that follows the first that has its shape.
 #[inline]
-pub(super) fn result_layout<'a>(inputs: &[Input<'a>]) -> Result<(&'a Device, Layout)> {
+pub(crate) fn result_layout<'a>(inputs: &[Input<'a>]) -> Result<(&'a Device, Layout)> {
     let mut arrays = inputs.iter().filter_map(Input::array);
     let Some(first) = arrays.next() else { bail!(Argument, "all operands are scalars: one must be an array") };
     let mut shape = copied(first.shape());
@@ -95,7 +95,7 @@ impl Map<'_> {
     }
 
     /// The outputs have one shape, to which the inputs broadcast, and all are on one device.
-    pub(super) fn launch(&self, outputs: &[&Raw]) -> Result<()> {
+    pub(crate) fn launch(&self, outputs: &[&Raw]) -> Result<()> {
         let (lead, kernel) = (outputs[0], self.kernel);
         if lead.layout.len() == 0 {
             return Ok(());
@@ -123,47 +123,7 @@ impl Map<'_> {
 
         // SAFETY: the operands are live and checked, and overlap only as `Raw` allows.
         let outcome = unsafe { lead.device().backend.map(&launch)? };
-        let sources = || self.inputs.iter().filter_map(Input::array);
-        for output in outputs {
-            if output.storage().is_doubtful() && output.fills_storage() && !sources().any(|s| s.shares_storage(output))
-            {
-                output.storage().forget_faults();
-            }
-            sources().try_for_each(|source| output.storage().inherit(source.storage()))?;
-            match &outcome {
-                Outcome::Known(faults) => faults.into_result()?,
-                Outcome::Pending(pending) => output.storage().depend_on(self.name, pending.clone())?,
-            }
-        }
-        Ok(())
+        let sources = self.inputs.iter().filter_map(Input::array);
+        outputs.iter().try_for_each(|output| settle_faults(output, sources.clone(), self.name, &outcome))
     }
-}
-
-/// Applies a [`Formula`](crate::formula::Formula) to each element of its broadcast inputs, and gives its outputs.
-///
-/// On a GPU, a formula that is not built in needs NVRTC.
-///
-/// # Errors
-/// If the number or the dtypes of the inputs are not the formula's, if they are on different devices or do not
-/// broadcast, or if the formula raises a fault.
-pub fn map(kernel: &'static MapKernel, inputs: &[Argument<'_, Erased>]) -> Result<Vec<DynArray>> {
-    let run = || {
-        if inputs.len() != kernel.inputs().count() {
-            bail!(Argument, "it takes {} inputs, not {}", kernel.inputs().count(), inputs.len());
-        }
-        let mut checked = Vec::new();
-        for (argument, taken) in inputs.iter().zip(kernel.inputs().iter()) {
-            let input = argument.input(taken)?;
-            if input.dtype().compute() != taken {
-                bail!(DType, "input {} is {}, not {taken}: convert it with `cast`", checked.len(), input.dtype());
-            }
-            checked.push(input);
-        }
-        let (device, layout) = result_layout(&checked)?;
-        let outputs = kernel.outputs().iter().map(|dtype| Raw::uninit(device, layout.clone(), dtype));
-        let outputs = outputs.collect::<Result<Vec<Raw>>>()?;
-        Map { name: kernel.name(), kernel, inputs: &checked }.launch(&outputs.iter().collect::<Vec<_>>())?;
-        Ok(outputs.into_iter().map(View::wrap).collect())
-    };
-    run().map_err(|error| error.during(kernel.name()))
 }

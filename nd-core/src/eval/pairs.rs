@@ -8,14 +8,20 @@ use crate::backend::{Axis, PairLaunch, ReduceLaunch};
 use crate::ops::Row;
 use crate::{Result, bail};
 
-pub(super) fn all_pairs(row: &Row, reduce: &Reduce<'_>, target: Option<&Raw>) -> Result<Option<Raw>> {
-    let [x, y] = [reduce.inputs[0], reduce.inputs[1]];
-    let (&[m, depth], &[n, other_depth]) = (x.shape(), y.shape()) else {
-        bail!(Shape, "all pairs need two matrices, not the shapes {:?} and {:?}", x.shape(), y.shape());
+/// The rows of two matrices, and the length of a row.
+pub(crate) fn pair_shapes(x: &[usize], y: &[usize]) -> Result<[usize; 3]> {
+    let (&[m, depth], &[n, other_depth]) = (x, y) else {
+        bail!(Shape, "all pairs need two matrices, not the shapes {x:?} and {y:?}");
     };
     if depth != other_depth {
-        bail!(Shape, "the rows of the shapes {:?} and {:?} differ in length", x.shape(), y.shape());
+        bail!(Shape, "the rows of the shapes {x:?} and {y:?} differ in length");
     }
+    Ok([m, n, depth])
+}
+
+pub(super) fn all_pairs(row: &Row, reduce: &Reduce<'_>, target: Option<&Raw>) -> Result<Option<Raw>> {
+    let [x, y] = [reduce.inputs[0], reduce.inputs[1]];
+    let [m, n, depth] = pair_shapes(x.shape(), y.shape())?;
     let Some(kernel) = row.pair_kernel(x.dtype).filter(|_| depth > 0) else {
         return Reduce { inputs: &[&x.with(x.layout.insert_axis(1)?), y], ..*reduce }.run(&2.into(), target);
     };

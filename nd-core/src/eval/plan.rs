@@ -4,7 +4,7 @@ use crate::backend::{Axis, Nest, Operand};
 
 /// Makes each axis that `lead` walks backwards a forward one.
 #[inline]
-pub(super) fn face_forwards(axes: &mut Nest, operands: &mut [Operand], lead: usize, moved: std::ops::RangeFrom<usize>) {
+pub(crate) fn face_forwards(axes: &mut Nest, operands: &mut [Operand], lead: usize, moved: std::ops::RangeFrom<usize>) {
     for axis in axes.iter_mut().filter(|axis| axis.strides[lead] < 0) {
         for (operand, stride) in operands[moved.clone()].iter_mut().zip(&mut axis.strides[moved.clone()]) {
             let bytes = (axis.len - 1) as i64 * *stride as i64 * operand.dtype.size() as i64;
@@ -16,7 +16,7 @@ pub(super) fn face_forwards(axes: &mut Nest, operands: &mut [Operand], lead: usi
 
 /// Puts the axes with the largest `spacing` outermost, and merges neighbours that every operand walks evenly.
 #[inline]
-pub(super) fn sort_and_merge(axes: &mut Nest, operands: usize, spacing: impl Fn(&Axis) -> usize) {
+pub(crate) fn sort_and_merge(axes: &mut Nest, operands: usize, spacing: impl Fn(&Axis) -> usize) {
     if axes.is_empty() {
         axes.push(Axis::single(operands));
     }

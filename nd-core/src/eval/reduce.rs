@@ -9,13 +9,43 @@ use crate::layout::{AxisSet, Layout, Shape, broadcast_with, checked_len, copied}
 use crate::{Axes, DType, Order, Result, bail};
 
 /// A kernel with inputs of the dtypes that it takes.
-pub(super) struct Reduce<'a> {
+pub(crate) struct Reduce<'a> {
     pub kernel: &'static ReduceKernel,
     pub inputs: &'a [&'a Raw],
     pub dtype: DType,
     pub parameter: f64,
     /// Whether there is no result for no items.
     pub needs_items: bool,
+}
+
+/// The shapes of a reduction.
+pub(crate) struct Reduced {
+    /// That of the items.
+    pub shape: Shape,
+    pub axes: AxisSet,
+    pub result: Shape,
+    /// The items of one result.
+    pub count: usize,
+}
+
+impl Reduced {
+    #[inline]
+    pub fn new(shape: Shape, axes: &Axes, needs_items: bool) -> Result<Self> {
+        let set = axes.resolve(&shape)?;
+        let (mut result, mut count) = (Shape::new(), 1);
+        for (axis, &len) in shape.iter().enumerate() {
+            if set.contains(axis) {
+                count *= len;
+            }
+            if !set.contains(axis) || axes.keep {
+                result.push(if set.contains(axis) { 1 } else { len });
+            }
+        }
+        if count == 0 && needs_items {
+            bail!(Shape, "there is nothing to choose from: a reduced axis of the shape {shape:?} is empty");
+        }
+        Ok(Self { shape, axes: set, result, count })
+    }
 }
 
 /// Has `write` fill `target` if there is one, and else a new array, which it returns.
@@ -56,19 +86,7 @@ impl Reduce<'_> {
             broadcast_with(&mut shape, other.shape())?;
             checked_len(&shape)?;
         }
-        let set = axes.resolve(&shape)?;
-        let (mut result, mut count) = (Shape::new(), 1);
-        for (axis, &len) in shape.iter().enumerate() {
-            if set.contains(axis) {
-                count *= len;
-            }
-            if !set.contains(axis) || axes.keep {
-                result.push(if set.contains(axis) { 1 } else { len });
-            }
-        }
-        if count == 0 && self.needs_items {
-            bail!(Shape, "there is nothing to choose from: a reduced axis of the shape {shape:?} is empty");
-        }
+        let Reduced { shape, axes: set, result, count } = Reduced::new(shape, axes, self.needs_items)?;
         produce(self.inputs, &result, self.dtype, target, |output| {
             if count == 0 {
                 return output.assign(Input::constant(self.kernel.of_nothing(self.parameter).cast(self.dtype)));

@@ -164,6 +164,7 @@ impl Sink<Tracer> for Vec<Var> {
 
 impl Executor for Tracer {
     type Repr<T: Compute> = Var;
+    type Machine = Self;
 
     fn splat<T: Compute>(value: T) -> Value<Self, T> {
         define(Expr::Constant(value.into()))

@@ -17,7 +17,7 @@ struct Loop {
     run: unsafe fn(usize, &[*mut u8], u32) -> Faults,
 }
 
-/// A [`Formula`] that can be launched. See [`map`](crate::map).
+/// A built-in [`Formula`], which can be launched.
 #[derive(Clone, Copy)]
 pub struct MapKernel {
     name: &'static str,

@@ -3,6 +3,7 @@
 //! A trait object cannot instantiate a generic, so a kernel holds both forms of its formula: a way to trace it,
 //! and its loop over contiguous host memory for each [`Isa`](crate::lanes::Isa).
 
+mod custom;
 mod element_access;
 mod interpreter;
 mod map;
@@ -11,6 +12,8 @@ mod pairs;
 mod reduce;
 mod tile;
 
+pub use custom::Kernel;
+pub(crate) use custom::NativeLoops;
 pub(crate) use element_access::store_element;
 pub use interpreter::Interpreter;
 pub use map::MapKernel;
@@ -18,3 +21,24 @@ pub use memory::prefetch_ahead;
 pub use pairs::{PairKernel, PairPrograms, PairTile};
 pub use reduce::{FoldLoops, FoldPrograms, ReduceKernel, Stream, Sweep};
 pub use tile::{Column, Region, Tile};
+
+/// Makes two references equal if they are to the same kernel. Equal kernels may still differ in that way.
+macro_rules! compared_by_address {
+    ($($Kernel:ty),*) => {$(
+        impl PartialEq for $Kernel {
+            fn eq(&self, other: &Self) -> bool {
+                std::ptr::eq(self, other)
+            }
+        }
+
+        impl Eq for $Kernel {}
+
+        impl std::hash::Hash for $Kernel {
+            fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+                std::ptr::hash(self, state);
+            }
+        }
+    )*};
+}
+
+compared_by_address!(MapKernel, ReduceKernel, PairKernel);

@@ -5,7 +5,9 @@ use std::fmt;
 use super::memory::{Columns, Packed, load, local, store};
 use crate::formula::{Fold, Reduction};
 use crate::ir::{Program, Tracer, trace};
-use crate::lanes::{Bundle, Combine, Compute, DTypes, Isa, OneLane, Target, Types, Value, Values, Vector, per_isa};
+use crate::lanes::{
+    Bundle, Combine, Compute, DTypes, Isa, OneLane, Target, Types, Value, Values, Vector, lane_numbers, per_isa,
+};
 use crate::ops::Module;
 use crate::{DType, Element, Literal};
 
@@ -58,6 +60,35 @@ pub struct Sweep<'a> {
     pub row_stride: i64,
     /// What it gains from one lane to the next.
     pub lane_stride: i64,
+}
+
+impl Stream {
+    /// A rectangle whose rows are `pitch` elements apart. They are results if lanes go `along` those, and else items.
+    #[inline]
+    pub fn new(start: *const u8, pitch: isize, lanes: usize, along: bool) -> Self {
+        let (block_step, row_step) = if along { (pitch, lanes as isize) } else { (lanes as isize, pitch) };
+        Self { start, block_step, row_step }
+    }
+}
+
+impl<'a> Sweep<'a> {
+    /// The sweep over rectangles of some results and their items, given the first item's position and the step to the
+    /// next. Lanes go `along` a result's items, or else across the results.
+    #[inline]
+    pub fn new(
+        inputs: &'a [Stream],
+        lanes: usize,
+        along: bool,
+        (results, items): (usize, usize),
+        (position, stride): (i64, i64),
+        fresh: bool,
+    ) -> Self {
+        let (blocks, rows, tail, row_stride, lane_stride) = match along {
+            true => (results, items >> lanes.ilog2(), items & (lanes - 1), stride * lanes as i64, stride),
+            false => ((results + lanes - 1) >> lanes.ilog2(), items, 0, stride, 0),
+        };
+        Self { inputs, blocks, rows, tail, fresh, spread: false, interleave: false, position, row_stride, lane_stride }
+    }
 }
 
 /// A reduction's loops for one instruction set. They work on blocks that hold a state for each lane.
@@ -204,15 +235,12 @@ fn block<F: Fold, E: Vector>(states: *const u8, index: usize) -> Packed {
     Packed(states.cast_mut().wrapping_add(index * E::LANES * const { F::State::DTYPES.bytes() }))
 }
 
-static LANE_NUMBERS: [i64; 16] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
-
 fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
-    const { assert!(E::LANES <= LANE_NUMBERS.len()) };
     let Sweep { inputs, blocks, rows, tail, fresh, spread, interleave, position, row_stride, lane_stride } = *sweep;
     let count = const { F::Inputs::DTYPES.count() };
     let starts = local(count, inlined!(|at| inputs[at].start.cast_mut()));
     let steps = local(count, inlined!(|at| (inputs[at].block_step, inputs[at].row_step)));
-    let lane: Value<E, i64> = E::load(LANE_NUMBERS.as_ptr());
+    let lane = lane_numbers::<E>();
     // A group's first vectors are `advance` apart, and its eight vectors `apart`.
     let (advance, apart) = if spread { (1, rows / 8) } else { (8, 1) };
     // Opaque, or the compiler multiplies anew for each vector.

@@ -74,8 +74,11 @@ impl fmt::Display for Isa {
 }
 
 /// An executor whose lanes are in the CPU's registers.
-pub(crate) trait Vector: Executor {
+pub(crate) trait Vector: Executor<Machine = crate::subset::Registers> {
     const LANES: usize;
+
+    /// See [`Target::enter`].
+    fn enter<R>(body: impl FnOnce() -> R) -> R;
 
     /// # Safety
     /// `from` points to `LANES` elements.
@@ -86,6 +89,18 @@ pub(crate) trait Vector: Executor {
     /// The even or odd lanes of `a`, then those of `b`. Both are numbers.
     fn unzip<T: Compute, const ODD: bool>(a: Value<Self, T>, b: Value<Self, T>) -> Value<Self, T>;
     fn any(mask: Mask<Self>) -> bool;
+}
+
+/// 0, 1, 2 and so on.
+#[inline(always)]
+pub(crate) fn lane_numbers<E: Vector>() -> Value<E, i64> {
+    const NUMBERS: [i64; 32] = [
+        0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29,
+        30, 31,
+    ];
+    const { assert!(E::LANES <= NUMBERS.len()) };
+    // SAFETY: there is a number for each lane.
+    unsafe { E::load(NUMBERS.as_ptr()) }
 }
 
 /// An [`Isa`] as a type. Code that is generic over one may run only on a machine that has it.

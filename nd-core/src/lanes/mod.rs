@@ -15,7 +15,7 @@ mod value;
 
 pub use bundle::{Bundle, Combine, DTypes, Sink, Source, Types, Values};
 pub use isa::Isa;
-pub(crate) use isa::{Target, Vector, per_isa};
+pub(crate) use isa::{Target, Vector, lane_numbers, per_isa};
 pub use primitive::{Binary, Compare, Compute, Numeric, Real, Unary};
 pub use scope::Scope;
 pub use single::OneLane;
@@ -30,6 +30,8 @@ use crate::formula::Formula;
 pub trait Executor: Copy + 'static {
     /// One `T` in each lane.
     type Repr<T: Compute>: Copy;
+    #[doc(hidden)]
+    type Machine: crate::subset::Machine<Self>;
 
     /// The same value in every lane.
     fn splat<T: Compute>(value: T) -> Value<Self, T>;

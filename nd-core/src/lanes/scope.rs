@@ -2,13 +2,14 @@
 
 use super::{Bundle, Executor, Mask, Value, Values};
 use crate::formula::Formula;
+use crate::subset::Machine;
 use crate::{Fault, Faults};
 
 /// The lanes that a piece of a formula applies to. The others never fault and never keep a loop going.
 ///
 /// Wrap closures in [`inlined!`](crate::inlined), so that they are compiled for the caller's instruction set.
 pub struct Scope<E: Executor> {
-    active: Mask<E>,
+    pub(crate) active: Mask<E>,
     faults: Faults,
 }
 
@@ -64,8 +65,21 @@ impl<E: Executor> Scope<E> {
     /// Makes the launch fail if `condition` holds in a lane. The formula carries on.
     #[inline(always)]
     pub fn raise(&mut self, condition: Mask<E>, fault: Fault) {
-        if E::raise(condition & self.active, fault) {
+        self.note(E::raise(condition & self.active, fault), fault);
+    }
+
+    #[inline(always)]
+    pub(crate) fn note(&mut self, has_happened: bool, fault: Fault) {
+        if has_happened {
             self.faults |= fault.into();
+        }
+    }
+
+    /// Follows a kernel function's control flow, of which the tracer needs no mask.
+    #[inline(always)]
+    pub(crate) fn set_active(&mut self, lanes: Mask<E>) {
+        if !E::Machine::TRACES {
+            self.active = lanes;
         }
     }
 }

@@ -92,6 +92,7 @@ impl<S: Level, M: Real, const K: usize> Lanes<S, M, K> {
 
 impl<S: Level, M: Real, const K: usize> Executor for Lanes<S, M, K> {
     type Repr<T: Compute> = T::Pick<M::Pick<(), WordMasks<S, K>, DoubleMasks<S, K>>, [S::u32s; K], [[S::u64s; 2]; K]>;
+    type Machine = crate::subset::Registers;
 
     #[inline(always)]
     fn splat<T: Compute>(value: T) -> Value<Self, T> {
@@ -272,6 +273,11 @@ unsafe fn load_low<S: Level, V: SimdBase<S>>(from: *const u8, bytes: usize) -> V
 
 impl<S: Level, M: Real, const K: usize> Vector for Lanes<S, M, K> {
     const LANES: usize = K * S::u32s::LEN;
+
+    #[inline(always)]
+    fn enter<R>(body: impl FnOnce() -> R) -> R {
+        S::enter(body)
+    }
 
     #[inline(always)]
     unsafe fn load<T: Compute>(from: *const T) -> Value<Self, T> {

@@ -18,6 +18,7 @@ impl<T: Compute> Value<OneLane, T> {
 
 impl Executor for OneLane {
     type Repr<T: Compute> = T;
+    type Machine = crate::subset::Registers;
 
     #[inline(always)]
     fn splat<T: Compute>(value: T) -> Value<Self, T> {
@@ -94,6 +95,11 @@ impl Executor for OneLane {
 
 impl Vector for OneLane {
     const LANES: usize = 1;
+
+    #[inline(always)]
+    fn enter<R>(body: impl FnOnce() -> R) -> R {
+        body()
+    }
 
     #[inline(always)]
     unsafe fn load<T: Compute>(from: *const T) -> Value<Self, T> {

@@ -52,6 +52,18 @@ impl<E: Executor, T: Compute> Value<E, T> {
         }
     }
 
+    /// The nearest value of `H` if that is f16 or bf16, for which `T` is f32. For any other `H` it is this value.
+    #[inline(always)]
+    pub fn round_to<H: Element>(self) -> Self {
+        if const { matches!(H::DTYPE, DType::F16) } {
+            E::unary(Unary::RoundF16, self)
+        } else if const { matches!(H::DTYPE, DType::BF16) } {
+            E::unary(Unary::RoundBf16, self)
+        } else {
+            self
+        }
+    }
+
     /// This value under the name `U`, in generic code that has found `U` to be `T`.
     #[inline(always)]
     fn same_type<U: Compute>(self) -> Value<E, U> {

@@ -184,6 +184,13 @@ impl Layout {
         Ok(Self::from_axes(axes.map(|axis| (self.shape[axis], self.strides[axis])), self.offset))
     }
 
+    /// `rank` axes, with axis `i` at `places[i]`, and else axes of length 1.
+    pub fn placed(&self, places: &[usize], rank: usize) -> Self {
+        let mut layout = Self::from_axes(std::iter::repeat_n((1, 0), rank), self.offset);
+        places.iter().zip(self.axes()).for_each(|(&place, axis)| (layout.shape[place], layout.strides[place]) = axis);
+        layout
+    }
+
     pub fn transpose(&self) -> Self {
         Self::from_axes(self.axes().rev(), self.offset)
     }

@@ -1,8 +1,8 @@
 //! Functions of two elements, along chosen axes.
 
-use super::{Outcome, Subject, Yields};
+use super::{ArrayOperand, Outcome, Subject, Yields};
 use crate::eval::Form;
-use crate::{Axes, Result, View};
+use crate::{Axes, Result};
 
 /// Functions of two elements, where the second operand spans chosen axes of the first.
 pub trait Broadcast: Subject {
@@ -10,13 +10,13 @@ pub trait Broadcast: Subject {
     ///
     /// # Errors
     /// If the shape of `y` is not that of those axes, and as [`pairwise`](super::Pairwise::pairwise).
-    fn broadcast<R: Yields>(
+    fn broadcast<'y, R: Yields>(
         &self,
         op: BroadcastOp<R>,
-        y: &View<'_, Self::Elem>,
+        y: impl ArrayOperand<'y, Self>,
         axes: impl Into<Axes>,
     ) -> Result<Outcome<Self, R>> {
-        self.call(op.call(Form::Spanning(y.raw(), axes.into())))
+        self.call(op.call(Some(y.into_second()), Form::Spanning(axes.into())))
     }
 }
 

@@ -3,20 +3,20 @@
 use std::marker::PhantomData;
 
 use super::Module;
-use crate::DType;
 use crate::formula::Formula;
 use crate::kernel::MapKernel;
 use crate::lanes::{Compute, Executor, Numeric, Scope, Values};
+use crate::{DType, Float, bf16, f16};
 
 macro_rules! formulas {
-    ($($Name:ident<$($T:ident: $Bound:ident),+> $name:literal,
+    ($($Name:ident<$($T:ident: $Bound:ident),+> $name:literal $straight:literal,
        $inputs:tt: $Inputs:ty => $Output:ty, $body:expr;)*) => {$(
         struct $Name<$($T),+>(PhantomData<($($T,)+)>);
 
         impl<$($T: $Bound),+> Formula for $Name<$($T),+> {
             const NAME: &'static str = $name;
             const CAN_FAULT: bool = false;
-            const STRAIGHT: bool = true;
+            const STRAIGHT: bool = $straight;
             type Inputs = $Inputs;
             type Outputs = $Output;
 
@@ -29,10 +29,11 @@ macro_rules! formulas {
 }
 
 formulas! {
-    Cast<T: Compute, U: Compute> "cast", x: T => U, x.cast();
-    Select<T: Compute> "select", (mask, x, y): (bool, T, T) => T, mask.select(x, y);
-    Ramp<W: Numeric, T: Compute> "ramp", (coarse, fine, start, step): (W, W, W, W) => T,
+    Cast<T: Compute, U: Compute> "cast" true, x: T => U, x.cast();
+    Select<T: Compute> "select" true, (mask, x, y): (bool, T, T) => T, mask.select(x, y);
+    Ramp<W: Numeric, T: Compute> "ramp" true, (coarse, fine, start, step): (W, W, W, W) => T,
         (start + (coarse + fine) * step).cast();
+    Round<H: Float> "round_half" false, x: f32 => f32, x.round_to::<H>();
 }
 
 const fn builtin<F: Formula>() -> &'static MapKernel {
@@ -71,6 +72,15 @@ pub(crate) fn cast(from: DType, to: DType) -> &'static MapKernel {
     let (from, to) = if from == to { (from.bits(), to.bits()) } else { canonical(from, to) };
     let kernel = in_class!(Number, from, T => in_class!(Element, to, U => between::<T, U>()));
     kernel.flatten().flatten().expect("every cast has a canonical form")
+}
+
+/// Rounds an f32 to the nearest value of `dtype`, if that is f16 or bf16. It is only ever fused.
+pub(crate) fn round(dtype: DType) -> Option<&'static MapKernel> {
+    match dtype {
+        DType::F16 => Some(const { &MapKernel::new::<Round<f16>>(None) }),
+        DType::BF16 => Some(const { &MapKernel::new::<Round<bf16>>(None) }),
+        _ => None,
+    }
 }
 
 /// `(mask, x, y)` to x or y, bit for bit.

@@ -13,7 +13,7 @@ family! {
         /// # Errors
         /// If the op does not take this dtype, or if an axis is missing, repeated or empty.
         fn index_reduce<R: Yields>(&self, op: IndexReduceOp<R>, axes: impl Into<Axes>) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Form::Reduce(None, axes.into())))
+            self.call(op.call(None, Form::Reduce(axes.into())))
         }
     }
 

@@ -29,9 +29,10 @@ pub(crate) use table::{Kernels, Operands, Parameters, Row};
 pub use transform::{Transform, TransformOp};
 
 use crate::eval::Call;
-use crate::{DType, Erased, Kind, Result};
+use crate::{Argument, DType, Erased, Kind, Literal, Result, View, WriteInto};
 
-/// What ops are called on: an array, or an array with [a place for the result](crate::WriteInto).
+/// What ops are called on: an array, an array with [a place for the result](crate::WriteInto), or a
+/// [lazy array](crate::Lazy).
 pub trait Subject {
     /// The element type of the first operand.
     type Elem: Kind;
@@ -39,8 +40,36 @@ pub trait Subject {
     type Output<U: Kind>;
 
     #[doc(hidden)]
-    fn call<U: Kind>(&self, call: Call<'_>) -> Result<Self::Output<U>>;
+    type Second<'y>: From<Literal>;
+
+    #[doc(hidden)]
+    fn call<U: Kind>(&self, call: Call<Self::Second<'_>>) -> Result<Self::Output<U>>;
 }
+
+/// A second operand for `S`: an array, a reference to one, or a scalar. That of a lazy array may be lazy too.
+pub trait Operand<'y, S: Subject + ?Sized> {
+    #[doc(hidden)]
+    fn into_second(self) -> S::Second<'y>;
+}
+
+/// An [`Operand`] that is not a scalar.
+pub trait ArrayOperand<'y, S: Subject + ?Sized>: Operand<'y, S> {}
+
+macro_rules! eager_operands {
+    ($($Subject:ident)*) => {$(
+        impl<'y, T: Kind, Y: Into<Argument<'y, T>>> Operand<'y, $Subject<'_, T>> for Y {
+            #[inline]
+            fn into_second(self) -> Argument<'y, Erased> {
+                self.into().erase()
+            }
+        }
+
+        impl<'y, T: Kind> ArrayOperand<'y, $Subject<'_, T>> for &'y View<'_, T> {}
+        impl<'y, T: Kind> ArrayOperand<'y, $Subject<'_, T>> for View<'y, T> {}
+    )*};
+}
+
+eager_operands!(View WriteInto);
 
 /// What calling an op that yields `R` on `S` gives.
 pub type Outcome<S, R> = <S as Subject>::Output<<R as Yields>::Of<<S as Subject>::Elem>>;

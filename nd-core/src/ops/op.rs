@@ -94,8 +94,8 @@ impl<F, R> Op<F, R> {
     }
 
     #[inline]
-    pub(super) fn call(self, form: Form<'_>) -> Call<'_> {
-        Call { row: self.row, parameters: self.parameters, form }
+    pub(crate) fn call<Y>(self, second: Option<Y>, form: Form) -> Call<Y> {
+        Call { row: self.row, parameters: self.parameters, second, form }
     }
 
     /// Its name within its module.
@@ -191,13 +191,11 @@ impl AnyOp {
     ) -> Result<DynArray> {
         let (axes, y) = (axes.into(), y.map(Argument::erase));
         let form = match (self.module(), y.as_ref().map(Argument::array), axes.is_all()) {
-            (Module::Transform, None, true) => Form::Unary,
-            (Module::Pairwise, Some(_), true) | (Module::Scalar, Some(None), true) => {
-                Form::Binary(y.as_ref().expect("matched").reborrow())
-            }
-            (Module::Broadcast, Some(Some(y)), _) => Form::Spanning(y, axes),
-            (Module::Reduce | Module::IndexReduce, None, _) => Form::Reduce(None, axes),
-            (Module::Reduce3, Some(Some(y)), _) => Form::Reduce(Some(y), axes),
+            (Module::Transform, None, true)
+            | (Module::Pairwise, Some(_), true)
+            | (Module::Scalar, Some(None), true) => Form::Map,
+            (Module::Broadcast, Some(Some(_)), _) => Form::Spanning(axes),
+            (Module::Reduce | Module::IndexReduce, None, _) | (Module::Reduce3, Some(Some(_)), _) => Form::Reduce(axes),
             (module, ..) => {
                 let wanted = match module {
                     Module::Transform => "one array and no axes",
@@ -209,7 +207,7 @@ impl AnyOp {
                 bail!(Argument, "{}: an op of the module {module} takes {wanted}", self.name())
             }
         };
-        x.call(self.call(form))
+        x.call(self.call(y, form))
     }
 }
 

@@ -1,13 +1,13 @@
 //! Functions of two elements.
 
-use super::{Outcome, Yields};
+use super::{Operand, Outcome, Yields};
+use crate::Result;
 use crate::eval::Form;
 use crate::formula::{arithmetic, math};
-use crate::{Argument, Result};
 
 family! {
     /// Functions of two elements. The second operand is an array, broadcast as in NumPy, or a scalar.
-    Pairwise PairwiseOp, map_kernels, pairwise['y](y: impl Into<Argument<'y, Self::Elem>>) {
+    Pairwise PairwiseOp, map_kernels, pairwise['y](y: impl Operand<'y, Self>) {
         /// Applies the op to each pair of elements.
         ///
         /// # Errors
@@ -16,9 +16,9 @@ family! {
         fn pairwise<'y, R: Yields>(
             &self,
             op: PairwiseOp<R>,
-            y: impl Into<Argument<'y, Self::Elem>>,
+            y: impl Operand<'y, Self>,
         ) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Form::Binary(y.into().erase())))
+            self.call(op.call(Some(y.into_second()), Form::Map))
         }
     }
 

@@ -14,7 +14,7 @@ family! {
         /// # Errors
         /// If the op does not take this dtype, if an axis is missing or repeated, or for `max` or `min` of nothing.
         fn reduce<R: Yields>(&self, op: ReduceOp<R>, axes: impl Into<Axes>) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Form::Reduce(None, axes.into())))
+            self.call(op.call(None, Form::Reduce(axes.into())))
         }
     }
 

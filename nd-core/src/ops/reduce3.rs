@@ -1,25 +1,25 @@
 //! Reductions of two arrays.
 
-use super::{Outcome, Yields};
+use super::{ArrayOperand, Outcome, Yields};
 use crate::eval::Form;
 use crate::formula::fold::{norm, sum};
-use crate::{Axes, Result, View};
+use crate::{Axes, Result};
 
 family! {
     /// Distances and similarities of two arrays, which are broadcast as in NumPy.
-    Reduce3 Reduce3Op, reduce_kernels, reduce3[](y: &View<'_, Self::Elem>, axes: impl Into<Axes>) {
+    Reduce3 Reduce3Op, reduce_kernels, reduce3['y](y: impl ArrayOperand<'y, Self>, axes: impl Into<Axes>) {
         /// Reduces over the axes.
         ///
         /// # Errors
         /// If the op does not take this dtype, if the operands differ in dtype or device or do not broadcast, or
         /// if an axis is missing or repeated.
-        fn reduce3<R: Yields>(
+        fn reduce3<'y, R: Yields>(
             &self,
             op: Reduce3Op<R>,
-            y: &View<'_, Self::Elem>,
+            y: impl ArrayOperand<'y, Self>,
             axes: impl Into<Axes>,
         ) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Form::Reduce(Some(y.raw()), axes.into())))
+            self.call(op.call(Some(y.into_second()), Form::Reduce(axes.into())))
         }
 
         /// Reduces each row of this `[m, d]` matrix with each row of the `[n, d]` matrix `y`, giving `[m, n]`.
@@ -29,8 +29,8 @@ family! {
         ///
         /// # Errors
         /// If the shapes are not those, and as [`reduce3`](Self::reduce3).
-        fn all_pairs<R: Yields>(&self, op: Reduce3Op<R>, y: &View<'_, Self::Elem>) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Form::AllPairs(y.raw())))
+        fn all_pairs<'y, R: Yields>(&self, op: Reduce3Op<R>, y: impl ArrayOperand<'y, Self>) -> Result<Outcome<Self, R>> {
+            self.call(op.call(Some(y.into_second()), Form::AllPairs))
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Outcome, Subject, Yields};
 use crate::eval::Form;
-use crate::{Argument, Kind, Result};
+use crate::{Kind, Literal, Result};
 
 /// Functions of an element and a scalar. The operators and [`Pairwise`](super::Pairwise)'s methods take scalars too.
 pub trait Scalar: Subject {
@@ -11,7 +11,7 @@ pub trait Scalar: Subject {
     /// # Errors
     /// As [`pairwise`](super::Pairwise::pairwise).
     fn scalar<R: Yields>(&self, op: ScalarOp<R>, value: <Self::Elem as Kind>::Scalar) -> Result<Outcome<Self, R>> {
-        self.call(op.call(Form::Binary(Argument::from(value.into()))))
+        self.call(op.call(Some(Into::<Literal>::into(value).into()), Form::Map))
     }
 }
 

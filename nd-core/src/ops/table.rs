@@ -161,6 +161,37 @@ macro_rules! map_kernels {
     (@type $_:ident $T:ident) => { $T };
 }
 
+/// Gives the scalars of kernel functions a method for a row that has a formula of its own.
+macro_rules! kernel_method {
+    ($method:ident $Class:ident $Yields:ident $parameters:tt, checked($scope:ident, $($x:ident),+) $body:expr) => {
+        kernel_method!(@$method $Class $Yields $parameters, $scope, ($($x)+) $body);
+    };
+    ($method:ident $Class:ident $Yields:ident $parameters:tt, $style:ident($($x:ident),+) $body:expr) => {
+        kernel_method!(@$method $Class $Yields $parameters, _, ($($x)+) $body);
+    };
+    ($method:ident $($other:tt)*) => {};
+    (@$method:ident $Class:ident $Yields:ident [$($parameter:ident)*], $scope:pat, ($x:ident $($y:ident)*) $body:expr) => {
+        #[allow(missing_docs)]
+        impl<E: $crate::lanes::Executor, T: $crate::$Class> $crate::subset::Val<E, T> {
+            #[inline(always)]
+            pub fn $method(
+                self, $($y: Self,)* $($parameter: Self,)* $scope: &mut $crate::lanes::Scope<E>,
+            ) -> $crate::subset::Val<E, kernel_method!(@type $Yields T)> {
+                let $x = self.lanes.cast::<kernel_method!(@type $Class T)>();
+                $(let $y = $y.lanes.cast::<kernel_method!(@type $Class T)>();)*
+                $(let $parameter = $parameter.lanes.cast::<kernel_method!(@type $Class T)>();)*
+                $crate::subset::Val::rounded($body)
+            }
+        }
+    };
+    (@type Same $T:ident) => { $T };
+    (@type Truth $T:ident) => { bool };
+    (@type Element $T:ident) => { $T::Compute };
+    (@type Float $T:ident) => { $T::Real };
+    (@type Bitwise $T:ident) => { $T::Logical };
+    (@type $Number:ident $T:ident) => { $T::Numeric };
+}
+
 /// The kernels of a reduction's row: a reduction for each class of dtypes, and perhaps a quick form for all pairs.
 macro_rules! reduce_kernels {
     ($module:ident $name:literal $Class:ident $Yields:ident $parameters:tt,
@@ -235,6 +266,8 @@ macro_rules! family {
         }
 
         impl<S: $crate::ops::Subject> $module for S {}
+
+        $(kernel_method!($method $Class $Yields [$($parameter)*], $style $arguments $($body)?);)*
     };
     (@method $(#[$doc:meta])* $method:ident $entry:ident [$($lifetime:lifetime)?] ($($shared:ident: $Shared:ty),*)
      [$($parameter:ident: $Parameter:ty),*] $Class:ident $Yields:ident $op:expr) => {

@@ -15,7 +15,7 @@ family! {
         /// # Errors
         /// If the op does not take this dtype, or lacks a parameter.
         fn transform<R: Yields>(&self, op: TransformOp<R>) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Form::Unary))
+            self.call(op.call(None, Form::Map))
         }
     }
 

@@ -10,6 +10,7 @@ mod transpose;
 
 use nd_core::DType;
 use nd_core::backend::Operand;
+use nd_core::kernel::prefetch_ahead;
 use nd_core::lanes::Isa;
 
 pub(crate) use stream::{Streaming, pays_to_stream};
@@ -105,6 +106,32 @@ impl Patch {
                 half::load(isa, patch, tile.cast(), pitch);
             } else {
                 by_size!(patch.dtype, gather::gather(isa, patch, tile.cast(), pitch));
+            }
+        }
+    }
+
+    /// Asks for the cache lines of the patch that follows this one, whose rows are plain.
+    #[inline]
+    pub fn prefetch_next(&self) {
+        let bytes = self.columns * self.dtype.size();
+        if self.rows == 1 {
+            (0..bytes)
+                .step_by(64)
+                .for_each(|line| prefetch_ahead(self.start.wrapping_add(bytes + line).wrapping_sub(2048)));
+        }
+    }
+
+    /// As [`store`](Self::store), for a patch without 16-bit floats whose columns may be contiguous.
+    ///
+    /// # Safety
+    /// As for that.
+    pub unsafe fn store_transposed(self, isa: Isa, tile: *mut u8, pitch: usize) {
+        let staged = Self { start: tile, row_stride: pitch as isize, column_stride: 1, ..self };
+        // SAFETY: as the caller promises. A patch with contiguous columns is a tile of its transpose.
+        unsafe {
+            match usize::try_from(self.column_stride) {
+                Ok(stride) if self.row_stride == 1 => staged.transposed().load(isa, self.start, stride),
+                _ => self.store(isa, tile, pitch, None),
             }
         }
     }

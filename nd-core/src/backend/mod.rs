@@ -3,15 +3,20 @@
 //! Launches are validated and planned: dtypes and devices agree, no axis is empty, every element lies inside a
 //! live allocation, and axes are broadcast, sorted and merged. A backend repeats none of those rules.
 
+mod fused;
+mod items;
+
 use std::any::Any;
 use std::sync::Arc;
 
+pub use fused::{FusedLaunch, Node, NodeList, Step, Work, schedule};
+pub use items::{ItemInput, ItemLaunch, ItemMemory};
 use smallvec::SmallVec;
 
 use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
 use crate::layout::copied;
 pub use crate::layout::zeroed;
-use crate::{DType, Faults, Result};
+use crate::{DType, Faults, Result, bail};
 
 /// A byte address in a space of the backend's choosing.
 pub type Address = u64;
@@ -31,9 +36,15 @@ impl Operand {
     /// The constant, repeated to fill a word.
     #[inline]
     pub fn repeated_constant(&self) -> Option<u64> {
-        const ONES: [u64; 4] = [0x0101_0101_0101_0101, 0x0001_0001_0001_0001, 0x1_0000_0001, 1];
-        self.constant.map(|bits| bits * ONES[self.dtype.size().ilog2() as usize])
+        self.constant.map(|bits| repeated(self.dtype, bits))
     }
+}
+
+/// The bits of an element, repeated to fill a word.
+#[inline]
+pub fn repeated(dtype: DType, bits: u64) -> u64 {
+    const ONES: [u64; 4] = [0x0101_0101_0101_0101, 0x0001_0001_0001_0001, 0x1_0000_0001, 1];
+    bits * ONES[dtype.size().ilog2() as usize]
 }
 
 /// One loop of a launch.
@@ -81,16 +92,14 @@ pub struct MapLaunch {
     pub axes: Nest,
 }
 
-impl MapLaunch {
-    /// An outer axis along which an input lies closer together than along the innermost, so that tiles pay.
-    pub fn transposed_axis(&self) -> Option<usize> {
-        let (inner, outer) = self.axes.split_last()?;
-        (0..self.operands.len()).find_map(|operand| {
-            let spacing = |axis: &Axis| axis.strides[operand].unsigned_abs();
-            let closer = (0..outer.len()).filter(|&at| (1..spacing(inner)).contains(&spacing(&outer[at])));
-            closer.min_by_key(|&at| spacing(&outer[at]))
-        })
-    }
+/// An outer axis along which an operand lies closer together than along the innermost, so that tiles pay.
+pub fn transposed_axis(axes: &[Axis]) -> Option<usize> {
+    let (inner, outer) = axes.split_last()?;
+    (0..inner.strides.len()).find_map(|operand| {
+        let spacing = |axis: &Axis| axis.strides[operand].unsigned_abs();
+        let closer = (0..outer.len()).filter(|&at| (1..spacing(inner)).contains(&spacing(&outer[at])));
+        closer.min_by_key(|&at| spacing(&outer[at]))
+    })
 }
 
 /// A reduction.
@@ -260,6 +269,28 @@ pub unsafe trait Backend: Any + Send + Sync {
     unsafe fn all_pairs(&self, launch: &PairLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.reduce(&launch.reduction) }
+    }
+
+    /// Runs a whole expression. The same launch on the same data gives the same bits.
+    ///
+    /// After an error of the kind [`Unsupported`](crate::ErrorKind::Unsupported), which has written nothing, the ops
+    /// are launched one by one.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn fused(&self, _launch: &FusedLaunch) -> Result<Outcome> {
+        bail!(Unsupported, "its backend fuses no expressions")
+    }
+
+    /// Runs a user's kernel.
+    ///
+    /// After an error of the kind [`Unsupported`](crate::ErrorKind::Unsupported), which has written nothing, it runs
+    /// on the device that this one [falls back on](crate::Device::fall_back_on).
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn items(&self, _launch: &ItemLaunch) -> Result<Outcome> {
+        bail!(Unsupported, "its backend runs only built-in ops")
     }
 
     /// Waits for all work.

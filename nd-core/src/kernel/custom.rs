@@ -1,0 +1,132 @@
+//! Users' kernels.
+
+use std::fmt;
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::{Arc, OnceLock};
+
+use super::{Interpreter, Tile};
+use crate::ir::{Expr, Instr, Program};
+use crate::lanes::Isa;
+use crate::{Faults, Result};
+
+/// A compiled loop over a tile for each of [`Isa::ALL`].
+pub(crate) type NativeLoops = [unsafe fn(&Tile<'_>) -> Faults; 4];
+
+/// A valid [`Program`] that can be launched on any device. Clones are cheap, and equal programs are equal kernels.
+///
+/// The CPU runs one that was made at run time through an interpreter. One that comes from a `#[kernel]` function
+/// brings compiled loops.
+#[derive(Clone)]
+pub struct Kernel(Arc<Parts>);
+
+struct Parts {
+    name: &'static str,
+    program: Program,
+    hash: u64,
+    can_fault: bool,
+    work: usize,
+    native: Option<NativeLoops>,
+    interpreter: OnceLock<Interpreter>,
+}
+
+impl Kernel {
+    /// The kernel of a program.
+    ///
+    /// # Errors
+    /// If the program is [not valid](Program::validate).
+    pub fn new(program: Program) -> Result<Self> {
+        program.validate()?;
+        Ok(Self::of("kernel", program.tidied(), None))
+    }
+
+    /// `program` is valid, and `native` does what it does.
+    pub(crate) fn of(name: &'static str, program: Program, native: Option<NativeLoops>) -> Self {
+        let (hash, can_fault) =
+            (foldhash::fast::FixedState::default().hash_one(&program), program.faulting().pop() == Some(true));
+        Self(Arc::new(Parts {
+            name,
+            work: work(&program),
+            program,
+            hash,
+            can_fault,
+            native,
+            interpreter: OnceLock::new(),
+        }))
+    }
+
+    /// Its name in messages.
+    pub fn name(&self) -> &'static str {
+        self.0.name
+    }
+
+    /// What it computes.
+    pub fn program(&self) -> &Program {
+        &self.0.program
+    }
+
+    /// Whether a launch may raise a fault.
+    pub fn can_fault(&self) -> bool {
+        self.0.can_fault
+    }
+
+    /// A guess at what an item costs, in bytes moved.
+    pub fn work(&self) -> usize {
+        self.0.work
+    }
+
+    /// Runs it on some items in host memory.
+    ///
+    /// # Safety
+    /// The machine has `isa`, and the tile has the program's inputs, results and memories.
+    #[inline]
+    pub unsafe fn run(&self, isa: Isa, tile: &Tile<'_>) -> Faults {
+        // SAFETY: as the caller promises, and the program is valid.
+        unsafe {
+            match self.0.native {
+                Some(loops) => loops[isa as usize](tile),
+                None => self.0.interpreter.get_or_init(|| Interpreter::new(self.program())).run(isa, tile),
+            }
+        }
+    }
+}
+
+/// One byte for two instructions, with loops of 16 rounds.
+fn work(program: &Program) -> usize {
+    let mut works: Vec<usize> = Vec::new();
+    for function in program.subroutines.iter().chain([&program.main]) {
+        let (mut work, mut rounds) = (0usize, vec![usize::from(!function.is_rare)]);
+        for instr in &function.instrs {
+            let now = rounds[rounds.len() - 1];
+            match instr {
+                Instr::Loop => rounds.push(now.saturating_mul(16)),
+                Instr::If(_) | Instr::Block => rounds.push(now),
+                Instr::End => _ = rounds.pop(),
+                Instr::Call { subroutine, .. } => work = work.saturating_add(now.saturating_mul(works[*subroutine])),
+                Instr::Let(_, Expr::Op(..)) => work = work.saturating_add(now.saturating_mul(16)),
+                _ => work = work.saturating_add(now),
+            }
+        }
+        works.push(work);
+    }
+    works[program.subroutines.len()] / 2 + 1
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0) || (self.0.hash == other.0.hash && self.program() == other.program())
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.hash.hash(state);
+    }
+}
+
+impl fmt::Debug for Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Kernel({})", self.name())
+    }
+}

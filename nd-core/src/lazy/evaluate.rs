@@ -1,0 +1,239 @@
+//! Evaluating a graph: as one launch where that can be, and else in parts.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use smallvec::{SmallVec, smallvec};
+
+use super::fuse::{Fuser, Memo, Needs};
+use super::term::{Expression, Operation, Term};
+use crate::eval::{Input, Map, Raw, Reduce, check_same_device, result_layout};
+use crate::layout::Layout;
+use crate::ops::convert;
+use crate::{Device, ErrorKind, Order, Result, bail};
+
+/// A device that compiles would spend too long on a graph of more ops than this, and runs them one by one.
+const MOST_COMPILED: usize = 2048;
+
+/// An expression of the graph. Its operands come before it.
+pub(super) struct Entry<'g> {
+    pub expression: &'g Expression,
+    /// The entries of those operands that are arrays.
+    pub arrays: SmallVec<[usize; 2]>,
+    /// Its elements once they are computed, for as long as they are needed. A call has an array for each result.
+    computed: Vec<Raw>,
+    /// How many roots and uncomputed entries have it as an operand.
+    users: usize,
+    /// How many launches have computed it on their way.
+    pub passes: u8,
+    pub memo: Memo,
+}
+
+impl Entry<'_> {
+    pub fn values(&self) -> &[Raw] {
+        match &self.expression.operation {
+            Operation::Leaf(raw) => std::slice::from_ref(raw),
+            _ => &self.computed,
+        }
+    }
+
+    pub fn is_known(&self) -> bool {
+        !self.values().is_empty()
+    }
+}
+
+/// An entry to compute, and the array to write it into if there is one.
+pub(super) type Root<'t> = (usize, Option<&'t Raw>);
+
+struct Graph<'g> {
+    entries: Vec<Entry<'g>>,
+    device: Device,
+    fuses: bool,
+    attempts: usize,
+}
+
+/// Computes terms, each into its target or into a new array. A target has the dtype, and a shape that fits.
+pub(crate) fn evaluate(roots: &[(&Term, Option<&Raw>)]) -> Result<SmallVec<[Raw; 2]>> {
+    if roots.is_empty() {
+        return Ok(SmallVec::new());
+    }
+    let (mut graph, mut places) = Graph::list(roots).map_err(|error| error.during("eval"))?;
+    if roots.iter().any(|(_, target)| target.is_some()) && graph.entries.iter().any(|entry| can_fault(entry.expression))
+    {
+        // A fault must leave the targets as they were.
+        places.iter_mut().for_each(|place| place.1 = None);
+        graph.compute(&places)?;
+        places.iter().try_for_each(|&(at, _)| graph.entries[at].values()[0].storage().verify())?;
+    } else {
+        graph.compute(&places)?;
+    }
+    let finish = |(&(at, _), &(_, target)): (&Root<'_>, &(&Term, Option<&Raw>))| match (
+        graph.entries[at].values().first(),
+        target,
+    ) {
+        (Some(value), Some(target)) => target.assign(Input::Array(value)).map(|()| target.clone()),
+        (Some(value), None) => value.cast(value.dtype),
+        (None, _) => Ok(target.expect("a root without a value has been written").clone()),
+    };
+    places.iter().zip(roots).map(finish).collect()
+}
+
+fn can_fault(expression: &Expression) -> bool {
+    match &expression.operation {
+        Operation::Map(kernel, _) => kernel.can_fault(),
+        Operation::Call(kernel, _) => kernel.can_fault(),
+        _ => false,
+    }
+}
+
+impl<'g> Graph<'g> {
+    /// Lists each expression once, without recursion.
+    fn list<'t>(roots: &[(&'g Term, Option<&'t Raw>)]) -> Result<(Self, SmallVec<[Root<'t>; 2]>)> {
+        let (mut entries, mut shared) = (Vec::<Entry<'g>>::with_capacity(32), HashMap::default());
+        let mut device = roots.iter().find_map(|(_, target)| target.map(Raw::device));
+        // Each term is met on the way down, and again when the entries of its operands are on the other stack.
+        let mut terms: SmallVec<[(&Term, bool); 32]> = roots.iter().rev().map(|&(term, _)| (term, false)).collect();
+        let (mut listed, mut has_empty) = (SmallVec::<[usize; 32]>::new(), false);
+        while let Some((term, is_ready)) = terms.pop() {
+            let Term::Array(expression) = term else { continue };
+            let key =
+                (Arc::strong_count(expression) > 1 && !expression.operands.is_empty()).then(|| Arc::as_ptr(expression));
+            if let Some(&at) = key.filter(|_| !is_ready).and_then(|key| shared.get(&key)) {
+                listed.push(at);
+                continue;
+            }
+            if !is_ready && !expression.operands.is_empty() {
+                terms.push((term, true));
+                terms.extend(expression.operands.iter().rev().map(|operand| (operand, false)));
+                continue;
+            }
+            if let Operation::Leaf(raw) = &expression.operation {
+                check_same_device(device.get_or_insert(raw.device()), raw.device())?;
+                has_empty |= raw.layout.len() == 0;
+            }
+            let count = expression.operands.iter().filter(|operand| matches!(operand, Term::Array(_))).count();
+            let arrays: SmallVec<_> = listed.drain(listed.len() - count..).collect();
+            arrays.iter().for_each(|&at: &usize| entries[at].users += 1);
+            shared.extend(key.map(|key| (key, entries.len())));
+            listed.push(entries.len());
+            entries.push(Entry {
+                expression,
+                arrays,
+                computed: Vec::new(),
+                users: 0,
+                passes: 0,
+                memo: Memo::default(),
+            });
+        }
+        let Some(device) = device.cloned() else { bail!(Argument, "all operands are scalars: one must be an array") };
+        listed.iter().for_each(|&at| entries[at].users += 1);
+        has_empty |= roots.iter().any(|(_, target)| target.is_some_and(|target| target.layout.len() == 0));
+        let ops = || entries.iter().filter(|entry| !entry.is_known()).count();
+        let fuses = !has_empty && (device.is_host() || ops() <= MOST_COMPILED);
+        let places = listed.iter().zip(roots).map(|(&at, &(_, target))| (at, target)).collect();
+        Ok((Self { entries, device, fuses, attempts: 0 }, places))
+    }
+
+    /// Gives each root a value, or writes it into its target.
+    fn compute(&mut self, roots: &[Root<'_>]) -> Result<()> {
+        // The last job is worked on. If it needs an entry that it cannot include, that becomes the next job.
+        let mut jobs: SmallVec<[SmallVec<[Root<'_>; 2]>; 2]> = smallvec![roots.into()];
+        while let Some(mut job) = jobs.pop() {
+            job.retain(|&mut (at, _)| !self.entries[at].is_known());
+            let Some(&(first, target)) = job.first() else { continue };
+            let entry = &self.entries[first];
+            let missing = entry.arrays.iter().find(|&&at| !self.entries[at].is_known());
+            let is_call = matches!(entry.expression.operation, Operation::Call(..));
+            let is_one_op = job.len() == 1 && missing.is_none() && !is_call;
+            let needs = match missing {
+                Some(&at) if !self.fuses => Some(at),
+                _ if is_one_op || !self.fuses => {
+                    self.run_alone(first, target)?;
+                    job.remove(0);
+                    None
+                }
+                _ => self.run_fused(&mut job)?,
+            };
+            jobs.push(job);
+            jobs.extend(needs.map(|at| smallvec![(at, None)]));
+        }
+        Ok(())
+    }
+
+    /// Computes some of the roots and takes them off the list, or gives an entry to compute first.
+    fn run_fused(&mut self, roots: &mut SmallVec<[Root<'_>; 2]>) -> Result<Option<usize>> {
+        self.attempts += 1;
+        let mut fused = match Fuser::fuse(&mut self.entries, self.attempts, roots) {
+            Ok(fused) => fused,
+            Err(Needs(at)) => return Ok(Some(at)),
+        };
+        match fused.launch(&self.device) {
+            Ok(results) => {
+                for (at, values) in results {
+                    roots.retain(|root| root.0 != at);
+                    self.settle(at, values);
+                }
+            }
+            Err(error) if error.kind() == ErrorKind::Unsupported => self.fuses = false,
+            Err(error) => return Err(error.during(fused.name)),
+        }
+        Ok(None)
+    }
+
+    /// Runs one op, whose operands are known, as an array would.
+    fn run_alone(&mut self, at: usize, target: Option<&Raw>) -> Result<()> {
+        let Entry { expression, arrays, .. } = &self.entries[at];
+        let (dtype, mut known) = (expression.dtype, arrays.iter().map(|&at| &self.entries[at].values()[0]));
+        let input = |term: &Term| match term {
+            Term::Scalar(value) => Input::Constant(*value),
+            Term::Array(_) => Input::Array(known.next().expect("each array has an entry")),
+        };
+        let inputs: SmallVec<[Input<'_>; 4]> = expression.operands.iter().map(input).collect();
+        let map = |kernel, name| -> Result<Vec<Raw>> {
+            let map = Map { name, kernel, inputs: &inputs };
+            if let Some(target) = target {
+                return map.write(target).map(|()| Vec::new());
+            }
+            let natural = result_layout(&inputs).ok().filter(|(_, layout)| layout.shape == expression.shape);
+            let layout =
+                natural.map_or_else(|| Layout::dense(&expression.shape, Order::C), |(_, layout)| Ok(layout))?;
+            let output = Raw::uninit(&self.device, layout, dtype)?;
+            map.launch(&[&output]).map_err(|error| error.during(name))?;
+            Ok(vec![output])
+        };
+        let values = match &expression.operation {
+            Operation::Leaf(_) => unreachable!("a leaf is known"),
+            Operation::Map(kernel, name) => map(kernel, name)?,
+            Operation::Cast => map(convert::cast(inputs[0].dtype(), dtype), "cast")?,
+            Operation::Select => map(convert::select(dtype), "select")?,
+            Operation::Call(kernel, block_size) => kernel.map_items(&inputs, *block_size)?,
+            Operation::Result(result) => vec![self.entries[arrays[0]].values()[*result].clone()],
+            Operation::Reduce { kernel, name, axes, parameter, .. } => {
+                let inputs: SmallVec<[&Raw; 2]> = inputs.iter().filter_map(Input::array).collect();
+                let reduce = Reduce { kernel, inputs: &inputs, dtype, parameter: *parameter, needs_items: false };
+                reduce.run(axes, None).map_err(|error| error.during(name))?.into_iter().collect()
+            }
+            Operation::Placed(places) => {
+                let source = &self.entries[arrays[0]].values()[0];
+                vec![source.with(source.layout.placed(places, expression.shape.len()))]
+            }
+        };
+        drop(inputs);
+        self.settle(at, values);
+        Ok(())
+    }
+
+    /// Keeps an entry's values, and frees those that only it has needed.
+    fn settle(&mut self, at: usize, values: Vec<Raw>) {
+        self.entries[at].computed = values;
+        let mut released = SmallVec::<[usize; 32]>::from_slice(&std::mem::take(&mut self.entries[at].arrays));
+        while let Some(operand) = released.pop() {
+            let entry = &mut self.entries[operand];
+            entry.users -= 1;
+            if entry.users == 0 {
+                entry.computed.clear();
+                released.extend(entry.arrays.drain(..));
+            }
+        }
+    }
+}

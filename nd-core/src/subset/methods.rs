@@ -1,0 +1,149 @@
+//! The methods that Rust's numbers have, beside those that [`Val`] gets from the opcode tables.
+
+use super::line::Line;
+use super::{Val, operators};
+use crate::formula::math;
+use crate::lanes::{Executor, Real, Scope, Value};
+use crate::{Float, Integer, Number};
+
+macro_rules! aliases {
+    ($Class:ident: $($name:ident($($other:ident)?) $target:path,)*) => {
+        impl<E: Executor, T: $Class> Val<E, T> {$(
+            #[inline(always)]
+            pub fn $name(self, $($other: Self,)? scope: &mut Scope<E>) -> Self {
+                $target(self, $($other,)? scope)
+            }
+        )*}
+    };
+}
+
+aliases!(Float: ln() Self::log, ln_1p() Self::log1p, exp_m1() Self::expm1, round_ties_even() Self::rint, powf(y) Self::pow,);
+aliases!(Integer: wrapping_add(y) operators::add, wrapping_sub(y) operators::sub, wrapping_mul(y) operators::mul,);
+
+impl<E: Executor, T: Number> Val<E, T> {
+    /// `other` where that is further in the direction `LARGER`, or this is NaN.
+    #[inline(always)]
+    fn extreme<const LARGER: bool>(self, other: Self, scope: &mut Scope<E>) -> Self {
+        let trails = if LARGER { operators::lt(self, other, scope) } else { operators::gt(self, other, scope) };
+        let line =
+            if let Some(trails) = trails.uniform() { [self.line, other.line][usize::from(trails)] } else { None };
+        Val { line, lanes: (trails.lanes | self.lanes.cast::<T::Numeric>().is_nan()).select(other.lanes, self.lanes) }
+    }
+
+    #[inline(always)]
+    pub fn max(self, other: Self, scope: &mut Scope<E>) -> Self {
+        self.extreme::<true>(other, scope)
+    }
+
+    #[inline(always)]
+    pub fn min(self, other: Self, scope: &mut Scope<E>) -> Self {
+        self.extreme::<false>(other, scope)
+    }
+
+    #[inline(always)]
+    pub fn signum(self, scope: &mut Scope<E>) -> Self {
+        let (x, zero) = (self.lanes.cast::<T::Numeric>(), Value::of(0));
+        let is_negative =
+            if const { T::DTYPE.is_float() } { (Value::of(1) / x).lt(zero) | x.lt(zero) } else { x.lt(zero) };
+        let stays = if const { T::DTYPE.is_float() } {
+            x.is_nan()
+        } else {
+            self.equal(Self::constant(T::default()), scope).lanes
+        };
+        Self::exact(stays.select(x, is_negative.select(Value::of(-1), Value::of(1))))
+    }
+
+    #[inline(always)]
+    pub fn rem_euclid(self, other: Self, scope: &mut Scope<E>) -> Self {
+        let rest = self.rem(other, scope).lanes.cast::<T::Numeric>();
+        Self::rounded(rest.lt(Value::of(0)).select(rest + other.lanes.cast::<T::Numeric>().abs(), rest))
+    }
+}
+
+impl<E: Executor, T: Integer> Val<E, T> {
+    #[inline(always)]
+    pub fn rotate_left(self, count: Val<E, u32>, scope: &mut Scope<E>) -> Self {
+        let bits = self.lanes.cast::<u64>() & Value::splat(u64::MAX >> (64 - 8 * size_of::<T>()));
+        let back = (Value::splat(0) - count.lanes) & Value::splat(8 * size_of::<T>() as u32 - 1);
+        let low = if const { T::DTYPE.is_signed_integer() } {
+            Self::exact(bits >> back.cast::<u64>())
+        } else {
+            operators::shr(self, Val::<E, u32>::exact(back), scope)
+        };
+        operators::shl(self, count, scope).or(low, scope)
+    }
+
+    #[inline(always)]
+    pub fn rotate_right(self, count: Val<E, u32>, scope: &mut Scope<E>) -> Self {
+        self.rotate_left(Val::exact(Value::splat(0) - count.lanes), scope)
+    }
+}
+
+impl<E: Executor, T: Float> Val<E, T> {
+    #[inline(always)]
+    fn real(self) -> Value<E, T::Real> {
+        self.lanes.cast()
+    }
+
+    #[inline(always)]
+    pub fn mul_add(self, factor: Self, addend: Self, _: &mut Scope<E>) -> Self {
+        Self::rounded(self.real().mul_add(factor.real(), addend.real()))
+    }
+
+    #[inline(always)]
+    pub fn recip(self, _: &mut Scope<E>) -> Self {
+        Self::rounded(Value::of(1) / self.real())
+    }
+
+    #[inline(always)]
+    pub fn fract(self, _: &mut Scope<E>) -> Self {
+        Self::exact(self.real() - self.real().trunc())
+    }
+
+    #[inline(always)]
+    pub fn copysign(self, sign: Self, _: &mut Scope<E>) -> Self {
+        Self::exact(self.real().abs().times_sign(sign.real()))
+    }
+
+    #[inline(always)]
+    pub fn sin_cos(self, _: &mut Scope<E>) -> (Self, Self) {
+        (Self::rounded(math::sin(self.real())), Self::rounded(math::cos(self.real())))
+    }
+
+    /// By squaring, from the lowest bit of the exponent. A known exponent leaves only the products that it needs.
+    #[inline(always)]
+    pub fn powi(self, exponent: Val<E, i32>, scope: &mut Scope<E>) -> Self {
+        let (mut square, mut power) = (self.real(), Value::of(1));
+        if let Some(Line { first, step: 0 }) = exponent.line {
+            let mut bits = first.unsigned_abs();
+            while bits != 0 {
+                power = if bits & 1 == 1 { power * square } else { power };
+                (square, bits) = (square * square, bits >> 1);
+            }
+        } else {
+            let (one, bits) = (Value::splat(1), exponent.lanes.abs().cast::<u32>());
+            (_, _, power) = scope.repeat(
+                (bits, square, power),
+                inlined!(|(bits, ..)| Value::ne(bits, Value::splat(0))),
+                inlined!(|_, (bits, square, power)| (
+                    bits >> 1,
+                    square * square,
+                    (bits & one).eq(one).select(power * square, power)
+                )),
+            );
+        }
+        Self::rounded(exponent.lanes.lt(Value::splat(0)).select(Value::of(1) / power, power))
+    }
+}
+
+impl<E: Executor, T: Real<Bits: crate::Element>> Val<E, T> {
+    #[inline(always)]
+    pub fn to_bits(self, _: &mut Scope<E>) -> Val<E, T::Bits> {
+        Val::exact(self.lanes.cast::<T>().to_bits())
+    }
+
+    #[inline(always)]
+    pub fn from_bits(bits: Val<E, T::Bits>, _: &mut Scope<E>) -> Self {
+        Self::exact(Value::<E, T>::from_bits(bits.lanes.cast()))
+    }
+}
