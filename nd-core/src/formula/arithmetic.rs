@@ -79,7 +79,8 @@ pub fn round<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
 /// The nearest f16, ties to even.
 #[inline(always)]
 pub(crate) fn round_to_f16<E: Executor>(x: Value<E, f32>) -> Value<E, f32> {
-    let size = x.abs().at_most(65536.0);
+    // Not `abs`: this is part of that primitive's function, which is not inlined if it calls itself.
+    let size = x.times_sign(x).at_most(65536.0);
     // Adding 2¹³ times the binade pushes out the bits that an f16 lacks.
     let binade = Value::<E, f32>::from_bits(size.to_bits() & Value::splat(0x7f80_0000));
     let shifter = binade.at_least(1.0 / 16384.0) * 8192.0;
