@@ -218,7 +218,8 @@ pub fn expand(function: ItemFn, root: &Path) -> Result<TokenStream> {
         }
 
         #(#lints)*
-        #[allow(unused_braces, unused_imports, unused_mut, unused_parens, dead_code, clippy::all, clippy::pedantic)]
+        #[allow(dead_code, non_shorthand_field_patterns, unused_braces, unused_imports, unused_mut, unused_parens)]
+        #[allow(clippy::all, clippy::pedantic)]
         impl<#bounded> #this {
             #[doc(hidden)]
             #[inline(always)]

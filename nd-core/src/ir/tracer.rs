@@ -25,6 +25,8 @@ struct Recording {
     depth: u32,
     /// The kernel functions that are being traced, outermost first.
     callers: Vec<TypeId>,
+    /// The name of one that was called while it was being traced.
+    recursive: Option<&'static str>,
 }
 
 thread_local! {
@@ -96,9 +98,11 @@ pub(crate) fn close() {
 }
 
 /// Records what `body` does as a call of the kernel function with that identity and name.
-pub(crate) fn subroutine(id: TypeId, name: &str, body: impl FnOnce()) {
+pub(crate) fn subroutine(id: TypeId, name: &'static str, body: impl FnOnce()) {
+    if RECORDING.with_borrow(|recording| recording.recursive.is_some() || recording.callers.contains(&id)) {
+        return RECORDING.with_borrow_mut(|recording| _ = recording.recursive.get_or_insert(name));
+    }
     let start = RECORDING.with_borrow_mut(|recording| {
-        assert!(!recording.callers.contains(&id), "the kernel function {name} calls itself: use a loop");
         recording.callers.push(id);
         recording.instrs.len()
     });
@@ -110,6 +114,11 @@ pub(crate) fn subroutine(id: TypeId, name: &str, body: impl FnOnce()) {
     let results: Vec<Var> = targets.iter().map(|target| Var { id: next_id(), ..*target }).collect();
     push(Instr::Call { results: results.clone(), subroutine: number_of(function), arguments, memories });
     targets.into_iter().zip(results).for_each(|(target, result)| push(Instr::Assign(target, result)));
+}
+
+/// The name of a kernel function that has called itself, after which the recording means nothing.
+pub(crate) fn recursive_function() -> Option<&'static str> {
+    RECORDING.with_borrow(|recording| recording.recursive)
 }
 
 /// The position of a subroutine, which is added unless an equal one is there.

@@ -130,7 +130,13 @@ impl Job<'_, '_> {
     /// Runs the kernel. Its results fill arrays with the items' shape followed by each of `vectors`.
     pub fn run(mut self, over: Over<'_>, vectors: &[Shape]) -> Result<Vec<Raw>> {
         let is_plain = self.kernel.program().main.memories.is_empty() && vectors.iter().all(|shape| shape.is_empty());
-        if is_plain && !matches!(over, Over::Grid(_)) && !vectors.is_empty() && self.options.device.is_none() {
+        let has_array = self.arguments.iter().any(|given| matches!(given.0, Content::Term(Term::Array(_))));
+        if is_plain
+            && has_array
+            && !matches!(over, Over::Grid(_))
+            && !vectors.is_empty()
+            && self.options.device.is_none()
+        {
             let results = self.lazy()?;
             return evaluate(&results.iter().map(|term| (term, None)).collect::<Vec<_>>())
                 .map(|arrays| arrays.into_vec());

@@ -66,12 +66,15 @@ pub struct Deferred<'a>(pub(super) Term, pub(super) std::marker::PhantomData<&'a
 )]
 pub trait Data: Copy + 'static {
     type Form<E: Executor>: Lanes<E>;
+    /// What stands for a constant that is indexed or borrowed.
+    type Borrowed<E: Executor>;
     /// The same structure with an array for each scalar or fixed-size array.
     type Arrays<R: Results>;
     /// Whether it has an f64, for whose registers masks are then made.
     const IS_WIDE: bool;
 
     fn splat<E: Executor>(self) -> Form<E, Self>;
+    fn borrowed<E: Executor>(&'static self, _: &Scope<E>) -> Self::Borrowed<E>;
     fn get(form: Form<OneLane, Self>) -> Self;
     fn take<E: Executor>(feed: &mut impl Feed<E>) -> Form<E, Self>;
     fn give<E: Executor>(form: Form<E, Self>, sink: &mut impl Sink<E>);
@@ -120,12 +123,18 @@ primitives!([T: Element] T, T, |value| value; [] usize, u64, |value| value as _;
 
 impl<T: Primitive> Data for T {
     type Form<E: Executor> = Val<E, T::Element>;
+    type Borrowed<E: Executor> = Val<E, T::Element>;
     type Arrays<R: Results> = R::Of<T::Element>;
     const IS_WIDE: bool = matches!(T::Element::DTYPE, crate::DType::F64);
 
     #[inline(always)]
     fn splat<E: Executor>(self) -> Form<E, T> {
         Val::constant(self.to_element())
+    }
+
+    #[inline(always)]
+    fn borrowed<E: Executor>(&'static self, _: &Scope<E>) -> Form<E, T> {
+        self.splat()
     }
 
     #[inline(always)]
@@ -162,12 +171,18 @@ macro_rules! __fieldwise {
         #[allow(unused, clippy::unused_unit)]
         impl<$($generics)*> $crate::subset::Data for $Plain {
             type Form<__E: $crate::subset::Executor> = $Form;
+            type Borrowed<__E: $crate::subset::Executor> = $Form;
             type Arrays<__R: $crate::subset::Results> = ($(<$Field as $crate::subset::Data>::Arrays<__R>,)*);
             const IS_WIDE: bool = false $(|| <$Field as $crate::subset::Data>::IS_WIDE)*;
 
             #[inline(always)]
             fn splat<__E: $crate::subset::Executor>(self) -> $Form {
                 $crate::__fieldwise!(@make $form $($field: <$Field as $crate::subset::Data>::splat::<__E>(self.$field)),*)
+            }
+
+            #[inline(always)]
+            fn borrowed<__E: $crate::subset::Executor>(&'static self, _: &$crate::subset::Scope<__E>) -> $Form {
+                $crate::subset::Data::splat::<__E>(*self)
             }
 
             #[inline(always)]

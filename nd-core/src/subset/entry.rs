@@ -9,12 +9,12 @@ use super::function::Launchable;
 use super::indexed::MemoryOf;
 use super::line::Line;
 use super::registers::{Reach, Spilled, spill};
-use super::{Data, Feed, KernelFunction, Position, Sink, Val};
+use super::{Data, Feed, KernelFunction, Position, Sink, Val, stack};
 use crate::ir::tracer::{self, Tracer};
 use crate::ir::{Access, Function, Memory, Program, Var};
-use crate::kernel::{Column, Region, Tile};
+use crate::kernel::{Column, NativeLoops, Region, Tile};
 use crate::lanes::{Compute, OneLane, Scope, Target, Value, Vector, lane_numbers, per_isa};
-use crate::{DType, Element, Faults, Kernel, Result};
+use crate::{DType, Element, Faults, Kernel, Result, bail};
 
 /// Runs a kernel function on plain values. A fault is a panic, as it is in plain Rust.
 #[inline]
@@ -33,16 +33,26 @@ pub(super) fn kernel_of<F: KernelFunction<Parameters: Launchable>, P: Position>(
         F::NAME,
         trace::<F>,
         per_isa!(X => entry::<F, P, X> as unsafe fn(&Tile<'_>) -> Faults),
+        per_isa!(X => roomy_entry::<F, P, X> as unsafe fn(&Tile<'_>) -> Faults),
     )
 }
 
-fn cached(id: TypeId, name: &'static str, trace: fn() -> Program, loops: crate::kernel::NativeLoops) -> Result<Kernel> {
+fn cached(
+    id: TypeId,
+    name: &'static str,
+    trace: fn() -> Result<Program>,
+    loops: NativeLoops,
+    roomy_loops: NativeLoops,
+) -> Result<Kernel> {
     static KERNELS: LazyLock<RwLock<HashMap<TypeId, Kernel>>> = LazyLock::new(RwLock::default);
     if let Some(kernel) = KERNELS.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
         return Ok(kernel.clone());
     }
-    let program = trace().tidied();
-    program.validate().map_err(|error| error.during(name))?;
+    // Only the trace can tell how large the function's arrays are, and it holds them too.
+    let traced = stack::with_room(trace).map(Program::tidied);
+    let program =
+        traced.and_then(|program| program.validate().map(|()| program)).map_err(|error| error.during(name))?;
+    let loops = if stack::needs_room(&program) { roomy_loops } else { loops };
     let kernel = Kernel::of(name, program, Some(loops));
     Ok(KERNELS.write().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert(kernel).clone())
 }
@@ -75,16 +85,20 @@ impl Sink<Tracer> for Signature<'_> {
     }
 }
 
-fn trace<F: KernelFunction<Parameters: Launchable>>() -> Program {
-    let mut dtypes = Default::default();
+fn trace<F: KernelFunction<Parameters: Launchable>>() -> Result<Program> {
+    let (mut dtypes, mut recursive) = (Default::default(), None);
     let program = tracer::record(|main| {
         let signature = &mut Signature { main, dtypes: &mut dtypes };
         // SAFETY: the tracer's memories are only names.
         let arguments = unsafe { F::Parameters::take(signature) };
         F::Output::give(F::apply(arguments, &mut Scope::all()), signature);
+        recursive = tracer::recursive_function();
     });
+    if let Some(name) = recursive {
+        bail!(Argument, "the kernel function {name} calls itself by way of another: use a loop");
+    }
     let [input_dtypes, output_dtypes] = dtypes;
-    Program { input_dtypes, output_dtypes, ..program }
+    Ok(Program { input_dtypes, output_dtypes, ..program })
 }
 
 /// One vector of a tile's items. The counters are constants once everything is inlined.
@@ -173,6 +187,11 @@ unsafe fn entry<F: KernelFunction<Parameters: Launchable>, P: Position, X: Targe
             sweep::<F, P, X::Lanes<f32, 2>>(*tile)
         }
     }))
+}
+
+unsafe fn roomy_entry<F: KernelFunction<Parameters: Launchable>, P: Position, X: Target>(tile: &Tile<'_>) -> Faults {
+    // SAFETY: see `Kernel::run`.
+    unsafe { stack::run_with_room(entry::<F, P, X>, tile) }
 }
 
 #[inline(always)]

@@ -280,6 +280,7 @@ impl<T: Nested, const N: usize> Nested for [T; N] {
 
 impl<T: Nested, const N: usize> Data for [T; N] {
     type Form<E: Executor> = Local<E, T::Element, Dim<N, T::Shape>>;
+    type Borrowed<E: Executor> = Table<E, T::Element, Dim<N, T::Shape>>;
     type Arrays<R: Results> = R::Of<T::Element>;
     const IS_WIDE: bool = <T::Element as Data>::IS_WIDE;
 
@@ -290,6 +291,11 @@ impl<T: Nested, const N: usize> Data for [T; N] {
             array.set(at, Val::constant(element));
         }
         array
+    }
+
+    #[inline(always)]
+    fn borrowed<E: Executor>(&'static self, _: &Scope<E>) -> Self::Borrowed<E> {
+        Table(E::Machine::table(self.elements()), PhantomData)
     }
 
     fn get(form: Self::Form<OneLane>) -> Self {
@@ -325,11 +331,6 @@ impl<T: Nested, const N: usize> Data for [T; N] {
 
 /// A constant that is indexed, and so is not copied for each item.
 pub struct Table<E: Executor, T, S>(MemoryOf<E>, PhantomData<(T, S)>);
-
-#[inline(always)]
-pub fn table<E: Executor, A: Nested>(constant: &'static A, _: &Scope<E>) -> Table<E, A::Element, A::Shape> {
-    Table(E::Machine::table(constant.elements()), PhantomData)
-}
 
 impl<E: Executor, T: Element, S: Rank<R>, const R: usize> Indexed<E, T, R> for Table<E, T, S> {
     #[inline(always)]

@@ -36,7 +36,12 @@ pub trait Machine<E: Executor> {
     /// Gives the number of a block or loop that it opens.
     fn mark(mark: Mark<E>) -> u32;
     /// Runs the body of the kernel function with that identity and name.
-    fn invoke<V: Lanes<E>>(id: TypeId, name: &str, scope: &mut Scope<E>, body: impl FnOnce(&mut Scope<E>) -> V) -> V;
+    fn invoke<V: Lanes<E>>(
+        id: TypeId,
+        name: &'static str,
+        scope: &mut Scope<E>,
+        body: impl FnOnce(&mut Scope<E>) -> V,
+    ) -> V;
 
     /// Fills a local array of `len` cells, and gives its number.
     ///
@@ -109,7 +114,7 @@ impl Machine<Tracer> for Tracer {
 
     fn invoke<V: Lanes<Self>>(
         id: TypeId,
-        name: &str,
+        name: &'static str,
         _: &mut Scope<Self>,
         body: impl FnOnce(&mut Scope<Self>) -> V,
     ) -> V {

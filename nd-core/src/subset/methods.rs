@@ -91,6 +91,16 @@ impl<E: Executor, T: Float> Val<E, T> {
     }
 
     #[inline(always)]
+    pub fn to_f32(self, _: &mut Scope<E>) -> Val<E, f32> {
+        self.convert::<f32>()
+    }
+
+    #[inline(always)]
+    pub fn to_f64(self, _: &mut Scope<E>) -> Val<E, f64> {
+        self.convert::<f64>()
+    }
+
+    #[inline(always)]
     pub fn recip(self, _: &mut Scope<E>) -> Self {
         Self::rounded(Value::of(1) / self.real())
     }

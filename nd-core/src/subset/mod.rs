@@ -18,6 +18,7 @@ mod machine;
 mod methods;
 pub mod operators;
 mod registers;
+mod stack;
 mod value;
 
 pub use arguments::{Argument, ByValue, Callback, Generic};
@@ -26,7 +27,7 @@ pub use entry::plain;
 pub use flow::{Branch, Exit, Steps, invoke};
 pub use function::{Associative, Feed, KernelFunction, Mutable, OnGrid, Parameter, Position, apply};
 pub use indexed::{AtomicMax, AtomicMin, AtomicSum, Indexed, Lendable, ReadOnly, Readable, Tensor, Window, Writable};
-pub use local::{Dim, Entry, Local, list, table};
+pub use local::{Dim, Entry, Local, list};
 pub use machine::Machine;
 pub use registers::Registers;
 pub use value::Val;

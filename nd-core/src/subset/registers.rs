@@ -192,7 +192,16 @@ impl<E: Vector> Machine<E> for Registers {
     }
 
     #[inline(always)]
-    fn invoke<V: Lanes<E>>(_: TypeId, _: &str, scope: &mut Scope<E>, body: impl FnOnce(&mut Scope<E>) -> V) -> V {
+    fn invoke<V: Lanes<E>>(
+        _: TypeId,
+        _: &'static str,
+        scope: &mut Scope<E>,
+        body: impl FnOnce(&mut Scope<E>) -> V,
+    ) -> V {
+        // A call on plain values is not traced first, so functions that call each other must end as they do in Rust.
+        if E::LANES == 1 && !E::any(scope.active) {
+            return V::zero();
+        }
         // A function of its own, which the compiler inlines if that pays.
         E::enter(inlined!(move || body(scope)))
     }

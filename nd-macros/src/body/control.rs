@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{BinOp, Block, Expr, ExprBinary, ExprBlock, ExprIf, Ident, Label, Lifetime, RangeLimits, Result};
 
-use super::expression::bare;
+use super::expression::{bare, is_assignment};
 use super::{Code, Rewriter, scope, temporary};
 use crate::unsupported;
 
@@ -66,7 +66,7 @@ impl Visit<'_> for Cost {
         self.has_effects |= matches!(
             expression,
             Expr::Block(_) | Expr::If(_) | Expr::Match(_) | Expr::Return(_) | Expr::Break(_) | Expr::Continue(_)
-        );
+        ) || is_assignment(expression);
         visit::visit_expr(self, expression);
     }
 }

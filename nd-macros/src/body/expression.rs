@@ -4,12 +4,13 @@ use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{
-    BinOp, Expr, ExprBinary, ExprCall, ExprCast, ExprMethodCall, ExprPath, Ident, Lit, LitInt, Result, Type, UnOp,
-    parse_quote,
+    BinOp, Expr, ExprBinary, ExprCall, ExprCast, ExprLit, ExprMethodCall, ExprPath, ExprUnary, Ident, Lit, LitFloat,
+    LitInt, Result, Type, UnOp, parse_quote,
 };
 
 use super::{Code, Rewriter, scope};
 use crate::parameter::Kind;
+use crate::types::word;
 use crate::unsupported;
 
 const SCALARS: [&str; 15] =
@@ -37,6 +38,13 @@ fn operator(op: &BinOp) -> Result<(Ident, bool)> {
         _ => return unsupported(op, "this operator"),
     };
     Ok((Ident::new(name, op.span()), assigns))
+}
+
+pub(super) fn is_assignment(expression: &Expr) -> bool {
+    match expression {
+        Expr::Binary(binary) => operator(&binary.op).is_ok_and(|(_, assigns)| assigns),
+        other => matches!(other, Expr::Assign(_)),
+    }
 }
 
 /// An expression without parentheses.
@@ -167,19 +175,50 @@ impl Rewriter<'_> {
     }
 
     fn cast(&mut self, cast: &ExprCast) -> Result<TokenStream> {
-        let (ty, subset) = (&cast.ty, self.subset(cast.span()));
-        // Nothing else gives such a literal a type that holds it.
-        let widened = |digits: &str, suffix: &str| LitInt::new(&format!("{digits}{suffix}"), cast.expr.span());
-        let value = match bare(&cast.expr) {
-            Expr::Lit(syn::ExprLit { lit: Lit::Int(integer), .. }) if integer.suffix().is_empty() => {
-                self.literal(&widened(integer.base10_digits(), "u64").into(), false)?
-            }
-            Expr::Lit(syn::ExprLit { lit: Lit::Float(float), .. }) if float.suffix().is_empty() => {
-                quote!(#subset::Val::<__E, f64>::constant(#float))
-            }
-            _ => self.value(&cast.expr)?,
-        };
+        let (subset, ty, value) = (self.subset(cast.span()), &cast.ty, self.converted(&cast.expr, &cast.ty)?);
         Ok(quote_spanned!(cast.span()=> #subset::Val::convert::<#ty>(#value)))
+    }
+
+    /// A value that is converted to `ty`. Nothing else gives a literal there a type that holds it.
+    fn converted(&mut self, expression: &Expr, ty: &Type) -> Result<TokenStream> {
+        let (is_negative, magnitude) = match bare(expression) {
+            Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => (true, bare(expr)),
+            other => (false, other),
+        };
+        let typed = match magnitude {
+            Expr::Lit(ExprLit { lit: Lit::Int(integer), .. }) if integer.suffix().is_empty() => {
+                let suffix = if is_negative { "i64" } else { "u64" };
+                LitInt::new(&format!("{}{suffix}", integer.base10_digits()), integer.span()).into()
+            }
+            Expr::Lit(ExprLit { lit: Lit::Float(float), .. }) if float.suffix().is_empty() => {
+                // By way of f64, an f32 would be rounded twice.
+                let suffix = if word(ty).is_some_and(|name| name == "f32") { "f32" } else { "f64" };
+                LitFloat::new(&format!("{}{suffix}", float.base10_digits()), float.span()).into()
+            }
+            _ => return self.value(expression),
+        };
+        self.literal(&typed, is_negative)
+    }
+
+    /// A function of a scalar type, such as `f32::from` or `T::max`.
+    fn scalar_call(&mut self, owner: &Type, function: &Ident, call: &ExprCall) -> Result<TokenStream> {
+        let (span, scope, form) = (call.span(), scope(), self.signature.types.form(owner)?);
+        let subset = self.subset(span);
+        let source = match function.to_string().as_str() {
+            "from" if call.args.len() == 1 => {
+                let value = self.converted(&call.args[0], owner)?;
+                return Ok(quote_spanned!(span=> #subset::Val::convert::<#owner>(#value)));
+            }
+            "from_f32" => quote!(f32),
+            "from_f64" => quote!(f64),
+            _ => {
+                return self
+                    .values(&call.args)
+                    .map(|values| quote_spanned!(span=> <#form>::#function(#(#values,)* #scope)));
+            }
+        };
+        self.values(&call.args)
+            .map(|values| quote_spanned!(span=> #subset::Val::<__E, #source>::convert::<#owner>(#(#values),*)))
     }
 
     /// An argument of a kernel function, which may be a reference.
@@ -206,6 +245,11 @@ impl Rewriter<'_> {
         {
             return unsupported(path, "recursion: use a loop");
         }
+        if let [owner, function] = &path.segments.iter().collect::<Vec<_>>()[..]
+            && (SCALARS.iter().any(|name| owner.ident == name) || types.scalars.contains(&owner.ident))
+        {
+            return self.scalar_call(&parse_quote!(#owner), &function.ident, call);
+        }
         let arguments = call.args.iter().map(|argument| self.argument(argument)).collect::<Result<Vec<_>>>()?;
         if let Some(variable) = self.variable(bare(&call.func)) {
             let is_its_type =
@@ -222,18 +266,6 @@ impl Rewriter<'_> {
             let packed = kinds.iter().zip(&arguments).map(|(kind, argument)| kind.packed(argument, types));
             return Ok(quote_spanned!(span=> #subset::apply(#path, (#(#packed,)*), #scope)));
         }
-        if let [owner, function] = &path.segments.iter().collect::<Vec<_>>()[..]
-            && (SCALARS.iter().any(|name| owner.ident == name) || types.scalars.contains(&owner.ident))
-        {
-            let owner: Type = parse_quote!(#owner);
-            let form = types.form(&owner)?;
-            return Ok(match function.ident.to_string().as_str() {
-                "from" | "from_f32" | "from_f64" => {
-                    quote_spanned!(span=> #subset::Val::convert::<#owner>(#(#arguments),*))
-                }
-                _ => quote_spanned!(span=> <#form>::#function(#(#arguments,)* #scope)),
-            });
-        }
         let call = Ident::new("call", Span::call_site().located_at(path.span()));
         Ok(quote_spanned!(span=> #path::#call(#(#arguments,)* #scope)))
     }
@@ -248,6 +280,9 @@ impl Rewriter<'_> {
             return unsupported(method, "iterators: loop over a range of indices");
         }
         let is_atomic = name.starts_with("atomic_");
+        if is_atomic {
+            self.check_atomic(receiver, method)?;
+        }
         let receiver = if is_atomic || ["len", "dim", "is_empty"].contains(&name.as_str()) {
             self.array(receiver)?
         } else {

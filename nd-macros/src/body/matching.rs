@@ -15,6 +15,11 @@ fn matches_all(pattern: &Pat) -> bool {
         || matches!(pattern, Pat::Ident(name) if !is_constant(&name.ident) && name.subpat.is_none())
 }
 
+/// Whether a pattern starts with a new name for the subject.
+fn binds(pattern: &Pat) -> bool {
+    matches!(pattern, Pat::Ident(name) if !is_constant(&name.ident) || name.subpat.is_some())
+}
+
 impl Rewriter<'_> {
     pub(super) fn match_arms(&mut self, choice: &ExprMatch) -> Result<Code> {
         if choice.arms.is_empty() {
@@ -51,7 +56,7 @@ impl Rewriter<'_> {
         self.scoped(|this| {
             let (subset, subject) = (this.subset(pattern.span()), temporary("subject"));
             let binding = match pattern {
-                Pat::Ident(name) if !is_constant(&name.ident) => {
+                Pat::Ident(name) if binds(pattern) => {
                     let name = this.pattern(&syn::PatIdent { subpat: None, ..name.clone() }.into())?;
                     quote!(#[allow(unused_variables)] let #name = #subset::Lanes::<__E>::read(&#subject);)
                 }
@@ -60,6 +65,13 @@ impl Rewriter<'_> {
             let Code { tokens, diverges } = this.expression(expression)?;
             Ok(Code { tokens: quote_spanned!(expression.span()=> { #binding #tokens }), diverges })
         })
+    }
+
+    fn inner_test(&mut self, pattern: &Pat) -> Result<TokenStream> {
+        if binds(pattern) {
+            return unsupported(pattern, "a name inside a pattern: put it in front, as in `n @ (1 | 2)`");
+        }
+        self.test(pattern)
     }
 
     /// Whether the subject matches.
@@ -77,7 +89,11 @@ impl Rewriter<'_> {
         match pattern {
             _ if matches_all(pattern) => Ok(always),
             Pat::Ident(syn::PatIdent { subpat: Some((_, inner)), .. })
-            | Pat::Paren(syn::PatParen { pat: inner, .. }) => self.test(inner),
+            | Pat::Paren(syn::PatParen { pat: inner, .. }) => self.inner_test(inner),
+            // Rust would bind it anew.
+            Pat::Ident(name) if self.variables.iter().any(|variable| variable.name == name.ident) => {
+                unsupported(pattern, "a variable as a pattern: compare with it in a guard")
+            }
             Pat::Lit(_) | Pat::Path(_) | Pat::Ident(_) => compare(self, "eq", &parse_quote!(#pattern)),
             Pat::Range(range) => {
                 let upper = if let RangeLimits::Closed(_) = range.limits { "le" } else { "lt" };
@@ -87,7 +103,7 @@ impl Rewriter<'_> {
                 Ok(apply("bitand", &end("ge", &range.start)?, &end(upper, &range.end)?))
             }
             Pat::Or(any) => {
-                let tests = any.cases.iter().map(|case| self.test(case)).collect::<Result<Vec<_>>>()?;
+                let tests = any.cases.iter().map(|case| self.inner_test(case)).collect::<Result<Vec<_>>>()?;
                 Ok(tests.into_iter().reduce(|left, right| apply("bitor", &left, &right)).unwrap_or(always))
             }
             _ => unsupported(pattern, "this pattern: match an integer or a bool with literals, constants and ranges"),

@@ -8,7 +8,8 @@ mod place;
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Block, Expr, Ident, Item, ItemFn, Local, Pat, Result, Stmt};
+use syn::visit::Visit;
+use syn::{Attribute, Block, Expr, Ident, Item, ItemFn, Local, Pat, Result, Stmt};
 
 use self::control::Target;
 use crate::function::Signature;
@@ -73,8 +74,26 @@ fn mentions_half(tokens: TokenStream) -> bool {
     })
 }
 
+/// Finds an attribute that rewriting would drop. Without its `cfg`, code would have another meaning.
+#[derive(Default)]
+struct FirstAttribute<'f>(Option<&'f Attribute>);
+
+impl<'f> Visit<'f> for FirstAttribute<'f> {
+    fn visit_attribute(&mut self, attribute: &'f Attribute) {
+        self.0.get_or_insert(attribute);
+    }
+
+    fn visit_item(&mut self, _: &Item) {}
+}
+
 /// The body of the generic function, whose parameters have these names.
 pub fn rewrite(signature: &Signature, names: &[Ident], function: &ItemFn) -> Result<TokenStream> {
+    let mut attribute = FirstAttribute::default();
+    attribute.visit_signature(&function.sig);
+    attribute.visit_block(&function.block);
+    if let Some(attribute) = attribute.0 {
+        return unsupported(attribute, "attributes inside it: put `allow` or `cfg` on the function");
+    }
     let has_other_floats = !signature.types.scalars.is_empty() || mentions_half(function.to_token_stream());
     let mut rewriter = Rewriter {
         signature,
@@ -140,14 +159,10 @@ impl Rewriter<'_> {
     }
 
     fn statement(&mut self, statement: &Stmt) -> Result<Code> {
-        let is_attribute = |token: &TokenTree| matches!(token, TokenTree::Punct(punct) if punct.as_char() == '#');
         match statement {
             Stmt::Item(item @ (Item::Const(_) | Item::Use(_))) => Ok(item.to_token_stream().into()),
             Stmt::Item(item) => unsupported(item, "items other than `const` and `use`"),
             Stmt::Macro(call) => unsupported(call, "macros"),
-            _ if statement.to_token_stream().into_iter().next().is_some_and(|token| is_attribute(&token)) => {
-                unsupported(statement, "attributes on statements: put `allow` on the function")
-            }
             Stmt::Local(local) => self.declaration(local).map(Code::from),
             Stmt::Expr(expression, semicolon) => {
                 let Code { tokens, diverges } = self.expression(expression)?;

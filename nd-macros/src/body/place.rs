@@ -3,10 +3,12 @@
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprUnary, Result, UnOp};
+use syn::{Expr, ExprUnary, Ident, Result, UnOp};
 
 use super::expression::bare;
 use super::{Rewriter, Variable, scope, temporary};
+use crate::parameter::{Kind, Usage};
+use crate::types::word;
 use crate::unsupported;
 
 /// What is indexed, and the indices of `a[i][j]` in order. There are none if it is no element.
@@ -27,12 +29,33 @@ impl Rewriter<'_> {
         }
     }
 
+    fn kind_of(&self, expression: &Expr) -> Option<&Kind> {
+        self.owner(expression)?.kind.as_ref()
+    }
+
+    /// The types refuse the same calls, but in their own terms.
+    pub(super) fn check_atomic(&self, array: &Expr, method: &Ident) -> Result<()> {
+        let Some(Kind::Array { usage: Usage::Atomic(name), element, .. }) = self.kind_of(array) else {
+            return unsupported(method, "atomics on anything but an `AtomicSum`, `AtomicMin` or `AtomicMax` parameter");
+        };
+        if name == "AtomicSum"
+            && method == "atomic_add"
+            && word(element).is_some_and(|name| name == "f32" || name == "f64")
+        {
+            return unsupported(
+                method,
+                "`atomic_add` on floats, whose sum depends on the order: use `atomic_add_unordered`",
+            );
+        }
+        Ok(())
+    }
+
     /// Something that is indexed or borrowed, and so is not copied.
     pub(super) fn array(&mut self, expression: &Expr) -> Result<TokenStream> {
         let (subset, scope) = (self.subset(expression.span()), scope());
         match bare(expression) {
             _ if self.owner(expression).is_some() => Ok(quote_spanned!(expression.span()=> (#expression))),
-            Expr::Path(constant) => Ok(quote_spanned!(constant.span()=> #subset::table(&#constant, #scope))),
+            Expr::Path(constant) => Ok(quote_spanned!(constant.span()=> #subset::Data::borrowed(&#constant, #scope))),
             Expr::Index(_) => {
                 unsupported(expression, "a part of an array here: copy it into a variable, element by element")
             }
@@ -61,6 +84,9 @@ impl Rewriter<'_> {
                 Ok(quote_spanned!(span=> #base.#member))
             }
             (Expr::Index(_), (array, indices)) => {
+                if let Some(Kind::Array { usage: Usage::Atomic(_), .. }) = self.kind_of(array) {
+                    return unsupported(expression, "a read of an atomic array: other items are changing it");
+                }
                 let (array, indices) = (self.array(array)?, self.index_list(&indices)?);
                 Ok(quote_spanned!(span=> #array.load(#indices, #scope)))
             }
@@ -75,6 +101,18 @@ impl Rewriter<'_> {
         let Some(owner) = self.owner(base) else {
             return unsupported(place, "an assignment to this: assign to a variable, a field or an element");
         };
+        match &owner.kind {
+            Some(Kind::Array { usage: Usage::Atomic(_), .. }) => {
+                return unsupported(place, "an assignment to an atomic array: use its `atomic_` method");
+            }
+            Some(Kind::Array { usage: Usage::Reads, .. } | Kind::Reference(_)) => {
+                return unsupported(
+                    place,
+                    "an assignment through `&`, which items may share: take `&mut`, or use atomics",
+                );
+            }
+            _ => {}
+        }
         if indices.is_empty() {
             // In the region of its declaration, a variable is of no use to the lanes that are not active.
             let (is_masked, new) = (
