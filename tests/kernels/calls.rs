@@ -72,6 +72,61 @@ fn fitted_square(x: f64) -> f64 {
     slope * x + offset
 }
 
+static SLOTS: [usize; 3] = [2, 0, 1];
+
+#[kernel]
+#[derive(Clone, Copy)]
+struct Polynomial<T: Float, const N: usize> {
+    coefficients: [T; N],
+}
+
+#[kernel]
+fn horner<T: Float, const N: usize>(polynomial: &Polynomial<T, N>, x: T) -> T {
+    let mut sum: T = 0.0;
+    for at in (0..N).rev() {
+        sum = T::mul_add(sum, x, polynomial.coefficients[at]);
+    }
+    sum
+}
+
+#[kernel]
+fn affine<T: Float>(x: T) -> T {
+    let mut coefficients: [T; 3] = [0.0; 3];
+    for at in 0..SLOTS.len() {
+        coefficients[SLOTS[at]] = at as T;
+    }
+    horner(&Polynomial::<T, 3> { coefficients }, x)
+}
+
+#[kernel]
+fn twice<T: Float>(function: impl Fn(T) -> T, x: T) -> T {
+    function(function(x))
+}
+
+#[kernel]
+fn four_times<T: Float, F: Fn(T) -> T>(function: F, x: T) -> T {
+    twice(function, twice(function, x))
+}
+
+#[kernel]
+fn count(counts: &AtomicSum<i32>, x: f32) {
+    counts.atomic_add((x > 20.0) as usize, 1);
+}
+
+#[kernel]
+fn report(sink: impl Fn(&AtomicSum<i32>, f32), x: f32, counts: &AtomicSum<i32>) -> f32 {
+    let y = four_times(affine::<f32>, x);
+    sink(counts, y);
+    count(counts, x);
+    y
+}
+
+fn generic_functions_and_arrays_are_handed_on(device: &Device) {
+    let (x, mut counts) = (array([0.0f32, 1.0, 0.25], device), array([0, 0], device));
+    assert_eq!(report::map((count::KERNEL, &x, &mut counts)).unwrap(), array([15.0, 31.0, 19.0], device));
+    assert_eq!(counts, array([5, 1], device));
+}
+
 fn calls_cross_crates(device: &Device) {
     let x = drawn(2, |rng| rng.f64());
     assert_equivalent!(device, fitted_square(x), |x| x - 0.125);
@@ -99,6 +154,7 @@ fn a_function_is_part_of_an_expression(device: &Device) {
 on_each_backend!(
     calls_are_rusts,
     calls_cross_crates,
+    generic_functions_and_arrays_are_handed_on,
     a_function_is_an_argument_of_a_launch,
     a_function_is_part_of_an_expression
 );

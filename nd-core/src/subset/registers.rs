@@ -64,8 +64,8 @@ impl Reach {
     fn evenly<E: Vector, const R: usize>(&self, index: &[Val<E, u64>; R]) -> Option<(*mut u8, isize)> {
         let (mut place, mut step, mut axis) = (self.region.start, self.region.item_stride, 0);
         while axis < R {
-            // SAFETY: the one lane has just been written.
             let line = if const { E::LANES == 1 } {
+                // SAFETY: the one lane has just been written.
                 Line::flat(unsafe { lane(&spill(index[axis].lanes), 0) })
             } else {
                 index[axis].line

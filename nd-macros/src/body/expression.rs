@@ -260,7 +260,11 @@ impl Rewriter<'_> {
             if kinds.len() != arguments.len() {
                 return Err(syn::Error::new_spanned(
                     call,
-                    format!("it takes {} arguments, not {}", kinds.len(), arguments.len()),
+                    format!(
+                        "the number of arguments is {} in its `Fn` bound, but {} here",
+                        kinds.len(),
+                        arguments.len()
+                    ),
                 ));
             }
             let packed = kinds.iter().zip(&arguments).map(|(kind, argument)| kind.packed(argument, types));
