@@ -51,6 +51,16 @@ macro_rules! on_each_backend {
 }
 pub(crate) use on_each_backend;
 
+/// The seeds of a random test, of which a GPU gets fewer since it compiles each case.
+///
+/// `ND_RANDOM_SCALE` multiplies their number, and `ND_RANDOM_SEED` runs that one alone.
+pub fn seeds(device: &Device, first: u64, on_cpu: u64, on_gpu: u64) -> std::ops::Range<u64> {
+    let setting = |name| std::env::var(name).ok().map(|value| value.parse::<u64>().unwrap());
+    let count = if device.name().starts_with("cuda") { on_gpu } else { on_cpu };
+    setting("ND_RANDOM_SEED")
+        .map_or(first..first + count * setting("ND_RANDOM_SCALE").unwrap_or(1), |seed| seed..seed + 1)
+}
+
 pub fn array<T: Element>(lists: impl Nested<Elem = T>, device: &Device) -> NDArray<T> {
     NDArray::from_nested(&lists, device).unwrap()
 }
