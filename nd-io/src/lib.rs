@@ -58,10 +58,11 @@ pub fn save_kernel(path: impl AsRef<Path>, kernel: &Kernel) -> Result<()> {
 /// If the file cannot be read, is damaged, is of a later version, or has a program that is not valid.
 pub fn load_kernel(path: impl AsRef<Path>) -> Result<Kernel> {
     let read = || {
-        let mut listing = String::new();
-        if File::open(&path)?.take(LONGEST_LISTING + 1).read_to_string(&mut listing)? as u64 > LONGEST_LISTING {
+        let mut bytes = Vec::new();
+        if File::open(&path)?.take(LONGEST_LISTING + 1).read_to_end(&mut bytes)? as u64 > LONGEST_LISTING {
             bail!(Format, "it has over {LONGEST_LISTING} bytes, and so is not a kernel");
         }
+        let Ok(listing) = str::from_utf8(&bytes) else { bail!(Format, "it is not text, and so is not a kernel") };
         Kernel::new(listing.parse()?)
     };
     read().map_err(|error| error.during(path.as_ref().display()))
