@@ -255,13 +255,20 @@ impl Kernel {
     }
 
     /// Runs a kernel without memories on checked inputs, and without fusion.
-    pub(crate) fn map_items(&self, inputs: &[crate::eval::Input<'_>], block_size: Option<usize>) -> Result<Vec<Raw>> {
+    pub(crate) fn map_items(
+        &self,
+        device: &Device,
+        inputs: &[crate::eval::Input<'_>],
+        block_size: Option<usize>,
+    ) -> Result<Vec<Raw>> {
         let input = |input: &crate::eval::Input<'_>| match *input {
             crate::eval::Input::Array(raw) => Input::Array(raw.clone()),
             crate::eval::Input::Constant(value) => Input::Scalar(value),
         };
-        let (options, vectors) =
-            (Options { block_size, ..Options::default() }, vec![Shape::new(); self.program().output_dtypes.len()]);
+        let (options, vectors) = (
+            Options { device: Some(device.clone()), block_size, spoils: false },
+            vec![Shape::new(); self.program().output_dtypes.len()],
+        );
         let inputs = inputs.iter().map(input).collect();
         let items = Items { kernel: self.clone(), options, grid: None, vectors: &vectors, inputs, places: Vec::new() };
         items.run().map_err(|error| error.during(self.name()))

@@ -7,6 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use super::fuse::{Fuser, Memo, Needs};
 use super::term::{Expression, Operation, Term};
+use crate::backend::FusedLaunch;
 use crate::eval::{Input, Map, Raw, Reduce, check_same_device, result_layout};
 use crate::layout::Layout;
 use crate::ops::convert;
@@ -14,6 +15,9 @@ use crate::{Device, ErrorKind, Order, Result, bail};
 
 /// A device that compiles would spend too long on a graph of more ops than this, and runs them one by one.
 const MOST_COMPILED: usize = 2048;
+
+/// The most roots that are tried in one launch.
+const MOST_ROOTS: usize = FusedLaunch::MOST_OPERANDS / 2;
 
 /// An expression of the graph. Its operands come before it.
 pub(super) struct Entry<'g> {
@@ -24,6 +28,8 @@ pub(super) struct Entry<'g> {
     computed: Vec<Raw>,
     /// How many roots and uncomputed entries have it as an operand.
     users: usize,
+    /// The most steps from it down to a leaf.
+    pub depth: usize,
     /// How many launches have computed it on their way.
     pub passes: u8,
     pub memo: Memo,
@@ -40,6 +46,13 @@ impl Entry<'_> {
     pub fn is_known(&self) -> bool {
         !self.values().is_empty()
     }
+}
+
+/// The first of an entry's deepest operands that are not known. If that is computed first, no other has to be kept
+/// meanwhile, and a chain holds few temporaries on whichever side it grows.
+pub(super) fn deepest_missing(entries: &[Entry<'_>], at: usize) -> Option<usize> {
+    let missing = entries[at].arrays.iter().copied().filter(|&operand| !entries[operand].is_known());
+    missing.rev().max_by_key(|&operand| entries[operand].depth)
 }
 
 /// An entry to compute, and the array to write it into if there is one.
@@ -107,9 +120,14 @@ impl<'g> Graph<'g> {
                 terms.extend(expression.operands.iter().rev().map(|operand| (operand, false)));
                 continue;
             }
-            if let Operation::Leaf(raw) = &expression.operation {
-                check_same_device(device.get_or_insert(raw.device()), raw.device())?;
-                has_empty |= raw.layout.len() == 0;
+            let own_device = match &expression.operation {
+                Operation::Leaf(raw) => Some(raw.device()),
+                Operation::Copy(device) => device.as_ref(),
+                _ => None,
+            };
+            if let Some(own) = own_device {
+                check_same_device(device.get_or_insert(own), own)?;
+                has_empty |= expression.shape.contains(&0);
             }
             let count = expression.operands.iter().filter(|operand| matches!(operand, Term::Array(_))).count();
             let arrays: SmallVec<_> = listed.drain(listed.len() - count..).collect();
@@ -118,6 +136,7 @@ impl<'g> Graph<'g> {
             listed.push(entries.len());
             entries.push(Entry {
                 expression,
+                depth: arrays.iter().map(|&at| entries[at].depth + 1).max().unwrap_or(0),
                 arrays,
                 computed: Vec::new(),
                 users: 0,
@@ -137,16 +156,15 @@ impl<'g> Graph<'g> {
     /// Gives each root a value, or writes it into its target.
     fn compute(&mut self, roots: &[Root<'_>]) -> Result<()> {
         // The last job is worked on. If it needs an entry that it cannot include, that becomes the next job.
-        let mut jobs: SmallVec<[SmallVec<[Root<'_>; 2]>; 2]> = smallvec![roots.into()];
+        let mut jobs: SmallVec<[SmallVec<[Root<'_>; 2]>; 2]> = roots.chunks(MOST_ROOTS).rev().map(Into::into).collect();
         while let Some(mut job) = jobs.pop() {
             job.retain(|&mut (at, _)| !self.entries[at].is_known());
             let Some(&(first, target)) = job.first() else { continue };
-            let entry = &self.entries[first];
-            let missing = entry.arrays.iter().find(|&&at| !self.entries[at].is_known());
+            let (entry, missing) = (&self.entries[first], deepest_missing(&self.entries, first));
             let is_call = matches!(entry.expression.operation, Operation::Call(..));
             let is_one_op = job.len() == 1 && missing.is_none() && !is_call;
             let needs = match missing {
-                Some(&at) if !self.fuses => Some(at),
+                Some(at) if !self.fuses => Some(at),
                 _ if is_one_op || !self.fuses => {
                     self.run_alone(first, target)?;
                     job.remove(0);
@@ -204,9 +222,10 @@ impl<'g> Graph<'g> {
         let values = match &expression.operation {
             Operation::Leaf(_) => unreachable!("a leaf is known"),
             Operation::Map(kernel, name) => map(kernel, name)?,
+            Operation::Copy(_) => map(convert::copy(dtype), "copy")?,
             Operation::Cast => map(convert::cast(inputs[0].dtype(), dtype), "cast")?,
             Operation::Select => map(convert::select(dtype), "select")?,
-            Operation::Call(kernel, block_size) => kernel.map_items(&inputs, *block_size)?,
+            Operation::Call(kernel, block_size) => kernel.map_items(&self.device, &inputs, *block_size)?,
             Operation::Result(result) => vec![self.entries[arrays[0]].values()[*result].clone()],
             Operation::Reduce { kernel, name, axes, parameter, .. } => {
                 let inputs: SmallVec<[&Raw; 2]> = inputs.iter().filter_map(Input::array).collect();

@@ -5,7 +5,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
-use super::evaluate::{Entry, Root};
+use super::evaluate::{Entry, Root, deepest_missing};
 use super::term::{Expression, Operation, Term};
 use crate::backend::{Axis, FusedLaunch, Nest, Node, NodeList, Work};
 use crate::eval::{Raw, Reduced, plan, settle_faults};
@@ -16,6 +16,11 @@ use crate::{DType, Device, Literal, Order, Result};
 
 /// The most expressions in a launch, which also bounds the recursion here.
 const MOST_EXPRESSIONS: usize = 384;
+/// The most reductions in a launch of which each needs the one before. A pass may compute again all that precedes it,
+/// so their code and time grow as the square.
+const MOST_CHAINED: u8 = 8;
+/// An operand that is deeper than this is visited before the others.
+const DEEP: usize = 16;
 /// Up to this many items are reduced by one thread or lane at no loss, whatever their layout.
 const SHORT: usize = 64;
 /// One thread or block can take a row of up to this many items, though the others idle.
@@ -26,12 +31,14 @@ const MANY_ROWS: usize = 256;
 /// The variable of each axis. An axis of length 1 has none.
 type Tie = SmallVec<[Option<u8>; 8]>;
 
-/// The node that an entry became in some attempt, under that tie.
+/// What attempts at a launch have noted of an entry.
 #[derive(Default)]
 pub(super) struct Memo {
+    /// The last attempt that has visited it, and the node that it then became under each tie.
     attempt: usize,
-    tie: Tie,
-    node: usize,
+    nodes: SmallVec<[(Tie, usize); 1]>,
+    /// The last attempt whose search for a row reduction has found it.
+    found_in: usize,
 }
 
 /// An entry that has to be computed first.
@@ -68,9 +75,12 @@ pub(super) struct Fuser<'a, 'g> {
     entries: &'a mut [Entry<'g>],
     attempt: usize,
     fused: Fused,
-    /// The entries that are being visited, a root first.
-    path: SmallVec<[usize; 16]>,
+    /// The entries that are being visited, a root first, each with the number of visits before its own.
+    path: SmallVec<[(usize, usize); 16]>,
+    visits: usize,
     visited: SmallVec<[usize; 32]>,
+    /// For each node, the longest chain of reductions that leads to it.
+    chained: SmallVec<[u8; 64]>,
     /// The node and the entry of each reduction of level 0.
     row_reductions: SmallVec<[(usize, usize); 2]>,
 }
@@ -92,10 +102,10 @@ fn tie_to(shape: &[usize], mut variables: impl Iterator<Item = u8>) -> Tie {
 impl<'a, 'g> Fuser<'a, 'g> {
     /// A launch for the largest root, and for those others that fit its loops.
     pub fn fuse(entries: &'a mut [Entry<'g>], attempt: usize, roots: &[Root<'_>]) -> Result<Fused, Needs> {
-        let (outputs, scalars, variables, path, visited, row_reductions) = Default::default();
+        let (outputs, scalars, variables, path, visited, chained, row_reductions) = Default::default();
         let (nodes, inputs) = (Vec::with_capacity(32), Vec::with_capacity(8));
         let fused = Fused { name: "eval", nodes, outputs, inputs, scalars, variables, levels: 1, block_size: None };
-        let mut fuser = Self { entries, attempt, fused, path, visited, row_reductions };
+        let mut fuser = Self { entries, attempt, fused, path, visits: 0, visited, chained, row_reductions };
         fuser.choose_outputs(roots);
         for output in 0..fuser.fused.outputs.len() {
             let (entry, tie) = (fuser.fused.outputs[output].entry, fuser.fused.outputs[output].tie.clone());
@@ -108,12 +118,7 @@ impl<'a, 'g> Fuser<'a, 'g> {
                 node = nodes[node].arguments[0];
             }
             let level = fuser.level_of(&tie);
-            fuser.fused.nodes.push(Node {
-                work: Work::Store(output),
-                arguments: smallvec![node],
-                dtype: dtype.compute(),
-                level,
-            });
+            fuser.add(Work::Store(output), smallvec![node], dtype, level);
         }
         fuser.check_rows()?;
         fuser.visited.iter().for_each(|&at| fuser.entries[at].passes = fuser.entries[at].passes.saturating_add(1));
@@ -122,10 +127,8 @@ impl<'a, 'g> Fuser<'a, 'g> {
 
     /// Sets up the variables of the largest root, of which those that a reduction runs over make level 1.
     fn choose_outputs(&mut self, roots: &[Root<'_>]) {
-        let shape_of =
-            |&(at, target): &Root<'_>| Shape::from_slice(target.map_or(&self.entries[at].expression.shape, Raw::shape));
-        let space =
-            roots.iter().rev().map(shape_of).max_by_key(|shape| shape.iter().product::<usize>()).unwrap_or_default();
+        let shapes = roots.iter().rev().map(|root| self.shape_of(root));
+        let space = shapes.max_by_key(|shape| shape.iter().product::<usize>()).unwrap_or_default();
         let rows = self.row_reduction(roots, &space).map(|reduced| reduced.axes);
         for (axis, &len) in space.iter().enumerate().filter(|(_, len)| **len > 1) {
             self.fused
@@ -134,7 +137,7 @@ impl<'a, 'g> Fuser<'a, 'g> {
         }
         self.fused.levels += usize::from(rows.is_some());
         for root @ &(entry, target) in roots {
-            let (shape, outputs) = (shape_of(root), &self.fused.outputs);
+            let (shape, outputs) = (self.shape_of(root), &self.fused.outputs);
             let tie = if shape == space {
                 tie_to(&shape, 0..)
             } else if long_axes(&shape).eq(self.lens_of(0)) {
@@ -142,7 +145,7 @@ impl<'a, 'g> Fuser<'a, 'g> {
             } else {
                 continue;
             };
-            if outputs.len() >= FusedLaunch::MOST_OPERANDS / 2 || outputs.iter().any(|other| other.entry == entry) {
+            if outputs.iter().any(|other| other.entry == entry) {
                 continue;
             }
             let dtypes = match self.entries[entry].expression {
@@ -161,20 +164,27 @@ impl<'a, 'g> Fuser<'a, 'g> {
         }
     }
 
+    fn shape_of(&self, &(at, target): &Root<'_>) -> Shape {
+        Shape::from_slice(target.map_or(&self.entries[at].expression.shape, Raw::shape))
+    }
+
     /// A reduction near the roots that runs over some axes of their space, such as the mean in a layer norm.
-    fn row_reduction(&self, roots: &[Root<'_>], space: &[usize]) -> Option<&'g Reduced> {
+    fn row_reduction(&mut self, roots: &[Root<'_>], space: &[usize]) -> Option<&'g Reduced> {
         let mut found: SmallVec<[usize; 32]> = roots.iter().map(|&(at, _)| at).collect();
         let mut next = 0;
-        while let Some(entry) = found.get(next).filter(|_| next < MOST_EXPRESSIONS).map(|&at| &self.entries[at]) {
-            match &entry.expression.operation {
+        while let Some(&at) = found.get(next).filter(|_| next < MOST_EXPRESSIONS) {
+            match &self.entries[at].expression.operation {
                 Operation::Reduce { reduced, .. } if reduced.shape[..] == *space && reduced.count > 1 => {
                     return Some(reduced);
                 }
                 Operation::Reduce { .. } => {}
                 _ => {
-                    for &at in entry.arrays.iter().filter(|&&at| !self.entries[at].is_known()) {
-                        if !found.contains(&at) {
-                            found.push(at);
+                    for place in 0..self.entries[at].arrays.len() {
+                        let operand = self.entries[at].arrays[place];
+                        let entry = &mut self.entries[operand];
+                        if !entry.is_known() && entry.memo.found_in != self.attempt {
+                            entry.memo.found_in = self.attempt;
+                            found.push(operand);
                         }
                     }
                 }
@@ -196,14 +206,13 @@ impl<'a, 'g> Fuser<'a, 'g> {
         tie.iter().flatten().map(|&at| self.fused.variables[usize::from(at)].level).max().unwrap_or(0)
     }
 
-    /// What to compute first when the launch has grown too large: an entry halfway down, or an operand of the root.
+    /// What to compute first when the launch has grown too large: the deepest entry that has had half of the visits,
+    /// or an operand of the root. Anything smaller would cost a launch and a temporary, and make little room.
     fn too_large(&self) -> Needs {
-        if self.path.len() > 1 {
-            return Needs(self.path[self.path.len() / 2]);
-        }
-        let mut operands = self.entries[self.path[0]].arrays.iter().copied();
+        let (root, _) = self.path[0];
+        let large = self.path[1..].iter().rfind(|&&(_, before)| 2 * before <= self.visits).map(|&(at, _)| at);
         // With known operands it fits a launch of its own.
-        Needs(operands.find(|&at| !self.entries[at].is_known()).unwrap_or(self.path[0]))
+        Needs(large.or_else(|| deepest_missing(self.entries, root)).unwrap_or(root))
     }
 
     /// Adds a node, unless an equal one is there.
@@ -211,6 +220,8 @@ impl<'a, 'g> Fuser<'a, 'g> {
         let (node, nodes) = (Node { work, arguments, dtype: dtype.compute(), level }, &mut self.fused.nodes);
         let first = node.arguments.iter().max().copied().unwrap_or(0);
         (first..nodes.len()).find(|&at| nodes[at] == node).unwrap_or_else(|| {
+            let before = node.arguments.iter().map(|&argument| self.chained[argument]).max().unwrap_or(0);
+            self.chained.push(before + u8::from(matches!(node.work, Work::Reduce(..))));
             nodes.push(node);
             nodes.len() - 1
         })
@@ -246,32 +257,40 @@ impl<'a, 'g> Fuser<'a, 'g> {
     }
 
     fn visit(&mut self, at: usize, tie: &Tie) -> Result<usize, Needs> {
-        let entry = &self.entries[at];
+        self.visits += 1;
+        let entry = &mut self.entries[at];
         if entry.is_known() {
             return self.load(at, 0, tie);
         }
-        if entry.memo.attempt == self.attempt && entry.memo.tie == *tie {
-            return Ok(entry.memo.node);
+        if entry.memo.attempt != self.attempt {
+            entry.memo.attempt = self.attempt;
+            entry.memo.nodes.clear();
+            self.visited.push(at);
+        }
+        if let Some(&(_, node)) = entry.memo.nodes.iter().find(|(other, _)| other == tie) {
+            return Ok(node);
         }
         // Launches that each started from the leaves again would take quadratic time.
         if entry.passes >= 2 && !self.path.is_empty() {
             return Err(Needs(at));
         }
-        if entry.memo.attempt != self.attempt {
-            self.visited.push(at);
-        }
-        self.path.push(at);
+        self.path.push((at, self.visits));
         if self.fused.nodes.len() + self.path.len() > MOST_EXPRESSIONS && self.path.len() > 1 {
             return Err(self.too_large());
         }
         let node = self.translate(at, tie)?;
         self.path.pop();
-        self.entries[at].memo = Memo { attempt: self.attempt, tie: tie.clone(), node };
+        self.entries[at].memo.nodes.push((tie.clone(), node));
         Ok(node)
     }
 
     /// The nodes of an entry's operands, which are broadcast against `tie`, and their innermost level.
     fn operands(&mut self, at: usize, tie: &Tie) -> Result<(NodeList, usize), Needs> {
+        if self.entries[at].depth > DEEP
+            && let Some(deepest) = deepest_missing(self.entries, at)
+        {
+            self.visit(deepest, &broadcast(tie, &self.entries[deepest].expression.shape))?;
+        }
         let (mut nodes, mut arrays) = (NodeList::new(), 0..);
         for operand in &self.entries[at].expression.operands {
             nodes.push(match operand {
@@ -306,6 +325,7 @@ impl<'a, 'g> Fuser<'a, 'g> {
                 self.fused.name = if kernel.can_fault() { name } else { self.fused.name };
                 self.map(kernel, at, tie)?
             }
+            Operation::Copy(_) => return self.map(convert::copy(*dtype), at, tie),
             Operation::Cast => self.map(convert::cast(operands[0].dtype(), *dtype), at, tie)?,
             Operation::Select => return self.map(convert::select(dtype.compute()), at, tie),
             Operation::Call(kernel, block_size) => {
@@ -327,6 +347,9 @@ impl<'a, 'g> Fuser<'a, 'g> {
                 let work = Work::Reduce(kernel, self.scalar((*parameter).into())?);
                 let arguments = self.operands(at, &inner)?.0;
                 let node = self.add(work, arguments, *dtype, level);
+                if self.chained[node] > MOST_CHAINED {
+                    return Err(self.too_large());
+                }
                 self.row_reductions.extend((level == 0).then_some((node, at)));
                 node
             }

@@ -199,7 +199,8 @@ macro_rules! tuples {
             type Arrays = ($(NDArray<$T>,)*);
 
             fn eval(&self) -> Result<Self::Arrays> {
-                let arrays = evaluate(&[$((&self.$i.term, None)),*])?;
+                // With handles of their own, terms that are given twice count as shared.
+                let arrays = evaluate(&[$((&self.$i.term.clone(), None)),*])?;
                 Ok(($(View::wrap(arrays[$i].clone()),)*))
             }
         }

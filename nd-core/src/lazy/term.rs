@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 use crate::eval::{Call, Form, Raw, Reduced, check_same_dtype, pair_shapes, spanned_axes};
 use crate::kernel::{Kernel, MapKernel, ReduceKernel};
 use crate::layout::{Shape, broadcast_with, checked_len, copied};
-use crate::{Axes, DType, Literal, Result};
+use crate::{Axes, DType, Device, Literal, Result};
 
 /// A scalar, or an array that may not have been computed.
 #[doc(hidden)]
@@ -23,6 +23,8 @@ pub(super) enum Operation {
     Leaf(Raw),
     /// A built-in kernel for operands as they are stored, and its op's name.
     Map(&'static MapKernel, &'static str),
+    /// Its operand, in the shape and on the device of another that it does not read.
+    Copy(Option<Device>),
     Cast,
     Select,
     /// A user's kernel with the size of its blocks. Only a `Result` has it as an operand.
@@ -97,6 +99,19 @@ impl Term {
         }
     }
 
+    /// The device of its first array.
+    fn device(&self) -> Option<&Device> {
+        let mut term = self;
+        loop {
+            let Self::Array(expression) = term else { return None };
+            match &expression.operation {
+                Operation::Leaf(raw) => return Some(raw.device()),
+                Operation::Copy(device @ Some(_)) => return device.as_ref(),
+                _ => term = expression.operands.iter().find(|operand| matches!(operand, Self::Array(_)))?,
+            }
+        }
+    }
+
     /// This term as an operand beside arrays of `dtype`.
     pub(crate) fn fit(self, dtype: DType) -> Result<Self> {
         match self {
@@ -135,7 +150,9 @@ impl Term {
             return Ok(Self::new(operation, operands, shape, row.result_dtype(dtype)));
         }
         let kernel = row.bind(dtype, &mut operands, &parameters, Self::Scalar)?;
-        Ok(Self::new(Operation::Map(kernel, row.name), operands, shape, row.result_dtype(dtype)))
+        let operation =
+            if kernel.copies() { Operation::Copy(self.device().cloned()) } else { Operation::Map(kernel, row.name) };
+        Ok(Self::new(operation, operands, shape, row.result_dtype(dtype)))
     }
 
     pub(super) fn cast(&self, dtype: DType) -> Self {
