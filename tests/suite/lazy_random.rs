@@ -2,12 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use fastrand::Rng;
 use nd4rs::cpu::CpuOptions;
 use nd4rs::prelude::*;
 
-use crate::random_graph::Graph;
+use crate::random_graph::{Graph, Recipe};
 use crate::reference;
-use crate::support::{assert_same, on_each_backend, seeds};
+use crate::support::{Data, Layout, assert_same, cpus, on_each_backend, seeds};
 
 type Shapes = &'static [&'static [usize]];
 
@@ -57,11 +58,10 @@ fn check_eval_into(graph: &mut Graph, at: usize, tolerance: f64, device: &Device
     assert_same(&got, &expected, tolerance, &label);
 }
 
-/// `reductions` in ten steps are reductions.
-fn check_graphs(device: &Device, first_seed: u64, shapes: Shapes, reductions: u8, on_cpu: u64) {
+fn check_graphs(device: &Device, first_seed: u64, recipe: Recipe, on_cpu: u64) {
     let mut failures = Vec::new();
     for seed in seeds(device, first_seed, on_cpu, 10) {
-        let mut graph = Graph::new(seed, shapes, reductions, false, device);
+        let mut graph = Graph::new(seed, recipe, device);
         let outputs = outputs(&mut graph);
         let tolerance = |graph: &Graph, at: usize| {
             if graph.values[at].is_exact { 0.0 } else { tolerance(graph.values[at].eager.dtype()) }
@@ -87,34 +87,83 @@ fn check_graphs(device: &Device, first_seed: u64, shapes: Shapes, reductions: u8
 }
 
 fn elementwise_graphs(device: &Device) {
-    check_graphs(device, 0, SMALL, 0, 100);
+    check_graphs(device, 0, Recipe::new(SMALL, 0), 100);
 }
 
 fn small_graphs(device: &Device) {
-    check_graphs(device, 1_000_000, SMALL, 3, 100);
+    check_graphs(device, 1_000_000, Recipe::new(SMALL, 3), 100);
 }
 
 fn short_rows(device: &Device) {
-    check_graphs(device, 2_000_000, SHORT_ROWS, 4, 35);
+    check_graphs(device, 2_000_000, Recipe::new(SHORT_ROWS, 4), 35);
 }
 
 fn long_rows(device: &Device) {
-    check_graphs(device, 3_000_000, LONG_ROWS, 4, 21);
+    check_graphs(device, 3_000_000, Recipe::new(LONG_ROWS, 4), 21);
 }
 
 fn columns(device: &Device) {
-    check_graphs(device, 4_000_000, COLUMNS, 4, 18);
+    check_graphs(device, 4_000_000, Recipe::new(COLUMNS, 4), 18);
 }
 
 fn nested_reductions(device: &Device) {
-    check_graphs(device, 5_000_000, NESTED, 7, 60);
+    check_graphs(device, 5_000_000, Recipe::new(NESTED, 7), 60);
 }
 
-on_each_backend!(elementwise_graphs, small_graphs, short_rows, long_rows, columns, nested_reductions);
+/// Chance alone would miss some pairs of an op and a dtype. Many ops share a launch here, so that few are compiled.
+fn every_op_is_fused(device: &Device) {
+    let rng = &mut Rng::with_seed(4);
+    let on_gpu = [DType::F16, DType::F32, DType::I8, DType::U64, DType::Bool];
+    for dtype in DType::ALL.into_iter().filter(|dtype| device.is_host() || on_gpu.contains(dtype)) {
+        let mut sample = |data| Layout::Dense.sample(rng, dtype, &[9, 37], data).on(device);
+        let (x, y, u, v) = (sample(Data::Nonzero), sample(Data::Nonzero), sample(Data::Tame), sample(Data::Tame));
+        let (mut lazy, mut eager) = (Vec::new(), Vec::new());
+        macro_rules! family {
+            ($Op:ident, $tolerance:expr, $x:ident, |$op:ident, $subject:ident| $call:expr) => {
+                for $op in $Op::all().filter(|op| op.result_dtype(dtype).is_some()) {
+                    let $op = [$op, $op.with([3]), $op.with([1, 5])][$op.parameter_names().count()];
+                    let $subject = $x.lazy();
+                    lazy.push($call.unwrap());
+                    let $subject = &$x;
+                    eager.push((format!("{:?} of {dtype}", $op), $tolerance, $call.unwrap()));
+                }
+            };
+        }
+        family!(TransformOp, 0.0, x, |op, first| first.transform(op));
+        family!(PairwiseOp, 0.0, x, |op, first| first.pairwise(op, &y));
+        family!(ReduceOp, tolerance(dtype), u, |op, first| first.reduce(op, 1));
+        family!(Reduce3Op, tolerance(dtype), u, |op, first| first.reduce3(op, &v, 1));
+        family!(IndexReduceOp, 0.0, u, |op, first| first.index_reduce(op, 1));
+        for (got, (label, tolerance, expected)) in lazy.eval().unwrap().iter().zip(eager) {
+            assert_same(got, &expected, tolerance, &label);
+        }
+    }
+}
+
+on_each_backend!(
+    elementwise_graphs,
+    small_graphs,
+    short_rows,
+    long_rows,
+    columns,
+    nested_reductions,
+    every_op_is_fused
+);
+
+#[test]
+fn graphs_that_are_too_large_for_one_launch() {
+    let recipe = Recipe { most_steps: 500, ..Recipe::new(&[&[5, 5], &[3, 4, 3], &[2, 70]], 1) };
+    check_graphs(&cpus()[0], 11_000_000, recipe, 12);
+}
 
 #[test]
 fn a_backend_that_fuses_nothing_runs_op_by_op() {
-    check_graphs(&reference::device(), 6_000_000, &[&[], &[7], &[5, 5], &[4, 1, 6], &[3, 0], &[2, 3, 2, 2]], 3, 200);
+    check_graphs(
+        &reference::device(),
+        6_000_000,
+        Recipe::new(&[&[], &[7], &[5, 5], &[4, 1, 6], &[3, 0], &[2, 3, 2, 2]], 3),
+        200,
+    );
 }
 
 #[test]
@@ -123,7 +172,7 @@ fn the_thread_count_changes_no_bit() {
     let shapes: Shapes = &[&[70000], &[3, 40000], &[30000, 5], &[300, 400], &[40, 50, 60]];
     for seed in seeds(&devices[0], 7_000_000, 15, 0) {
         let [(graph, outputs, alone), (.., shared)] = devices.each_ref().map(|device| {
-            let mut graph = Graph::new(seed, shapes, 4, true, device);
+            let mut graph = Graph::new(seed, Recipe { rounds_sums: true, ..Recipe::new(shapes, 4) }, device);
             let outputs = outputs(&mut graph);
             let arrays = evaluate(&graph, &outputs);
             (graph, outputs, arrays)

@@ -18,6 +18,24 @@ pub struct Value {
     text: String,
 }
 
+/// What kind of graph to make.
+#[derive(Clone, Copy)]
+pub struct Recipe {
+    /// Its first array has one of these.
+    pub shapes: &'static [&'static [usize]],
+    /// How many steps in ten are reductions.
+    pub reductions: u8,
+    pub most_steps: usize,
+    /// Whether floats are summed as they are. Else they become small whole numbers first, whose sums are exact.
+    pub rounds_sums: bool,
+}
+
+impl Recipe {
+    pub fn new(shapes: &'static [&'static [usize]], reductions: u8) -> Self {
+        Self { shapes, reductions, most_steps: 10, rounds_sums: false }
+    }
+}
+
 pub struct Graph {
     pub values: Vec<Value>,
     pub rng: Rng,
@@ -25,8 +43,7 @@ pub struct Graph {
     device: Device,
     /// The most elements of a value.
     largest: usize,
-    /// Whether floats are summed as they are. Else they become small whole numbers first, whose sums are exact.
-    rounds_sums: bool,
+    recipe: Recipe,
 }
 
 /// Adds the value that `$body` gives, with each name standing for that value in both of its forms.
@@ -67,17 +84,16 @@ fn broadcast_len(x: &[usize], y: &[usize]) -> Option<usize> {
 }
 
 impl Graph {
-    /// A graph that starts from an array of that shape. `reductions` of its ten kinds of step are reductions.
-    pub fn new(seed: u64, shapes: &[&[usize]], reductions: u8, rounds_sums: bool, device: &Device) -> Self {
-        let shape = shapes[seed as usize % shapes.len()];
+    pub fn new(seed: u64, recipe: Recipe, device: &Device) -> Self {
+        let shape = recipe.shapes[seed as usize % recipe.shapes.len()];
         let (rng, largest) = (Rng::with_seed(seed), shape.iter().product::<usize>().max(4000));
-        let mut graph = Self { values: Vec::new(), rng, seed, device: device.clone(), largest, rounds_sums };
+        let mut graph = Self { values: Vec::new(), rng, seed, device: device.clone(), largest, recipe };
         let dtype = graph.dtype();
         graph.leaf(dtype, shape);
-        let mut steps = graph.rng.usize(2..10);
+        let mut steps = graph.rng.usize(2..=recipe.most_steps);
         for _ in 0..10 * steps {
             let before = graph.values.len();
-            graph.step(reductions);
+            graph.step();
             // What follows a value that is all NaN, or all alike, tests little.
             if graph.values[before..].last().is_none_or(|value| is_dull(&value.eager)) {
                 graph.values.truncate(before);
@@ -125,7 +141,11 @@ impl Graph {
     /// Mostly the latest value, so that chains grow long.
     fn operand(&mut self) -> usize {
         let usable: Vec<usize> = (0..self.values.len()).filter(|&at| self.values[at].is_exact).collect();
-        if self.rng.u8(..4) > 0 { usable[usable.len() - 1] } else { self.rng.choice(usable).unwrap() }
+        if self.rng.usize(..self.recipe.most_steps / 2) > 0 {
+            usable[usable.len() - 1]
+        } else {
+            self.rng.choice(usable).unwrap()
+        }
     }
 
     fn cast(&mut self, x: usize, dtype: DType) -> usize {
@@ -173,10 +193,10 @@ impl Graph {
         both!(self, format!("or(v{x}, 1)"), |x| x.pairwise(PairwiseOp::Or, Literal::from(1)))
     }
 
-    fn step(&mut self, reductions: u8) -> Option<usize> {
+    fn step(&mut self) -> Option<usize> {
         let x = self.operand();
         let (dtype, shape) = (self.values[x].eager.dtype(), self.shape(x));
-        if self.rng.u8(..10) < reductions {
+        if self.rng.u8(..10) < self.recipe.reductions {
             return self.reduction(x, dtype);
         }
         Some(match self.rng.u8(..16) {
@@ -255,7 +275,11 @@ impl Graph {
 
     /// Floats as whole numbers whose sums, or products, are the same in any order.
     fn whole(&mut self, x: usize, op: &str) -> usize {
-        if self.rounds_sums || !self.values[x].eager.dtype().is_float() || op.contains("max") || op.contains("min") {
+        if self.recipe.rounds_sums
+            || !self.values[x].eager.dtype().is_float()
+            || op.contains("max")
+            || op.contains("min")
+        {
             return x;
         }
         if op == "prod" {
@@ -299,7 +323,7 @@ impl Graph {
             }
         };
         let is_rounded = ["bias", "std", "var", "norm2", "euclidean", "cosinesimilarity"].contains(&name);
-        self.values[result].is_exact = !is_rounded || self.rounds_sums;
+        self.values[result].is_exact = !is_rounded || self.recipe.rounds_sums;
         // Either zero may win, and adding one makes both positive.
         let x = result;
         let zeros = || self.values[x].eager.pairwise(PairwiseOp::Eq, Literal::from(0)).unwrap();
