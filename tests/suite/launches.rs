@@ -143,7 +143,24 @@ fn a_formula_of_scalars_joins_an_expression(device: &Device) {
     assert_eq!(sum.eval().unwrap().to_vec().unwrap(), [4.0; 2]);
 }
 
+/// It fills a launch by itself, so that the expression is cut on both sides of it.
+fn a_wide_formula_joins_an_expression(device: &Device) {
+    let names = Vec::from_iter((0..18).map(|at| format!("x{at}")));
+    let results = Vec::from_iter((0..30).map(|at| format!("{} + {at}", names[at % 18])));
+    let kernel = Kernel::new(FormulaText::new(results.join(", ")).inputs(&names).program(DType::F32).unwrap()).unwrap();
+    let full = |value: usize| NDArray::full([3], value as f32, device).unwrap();
+    let inputs = (0..18).map(|at| Given::from(full(at).lazy() * full(2) + full(1)));
+    let results = kernel.launch().lazy(inputs).unwrap();
+    let expected = |at: usize| (2 * (at % 18) + 1 + at) as f32;
+    for (at, got) in results.eval().unwrap().into_iter().enumerate() {
+        assert_eq!(got.typed::<f32>().unwrap().to_vec().unwrap(), [expected(at); 3]);
+    }
+    let total = results.into_iter().fold(full(0).lazy(), |sum, result| sum + result.typed::<f32>().unwrap());
+    assert_eq!(total.eval().unwrap().to_vec().unwrap(), [(0..30).map(expected).sum::<f32>(); 3]);
+}
+
 on_each_backend!(
+    a_wide_formula_joins_an_expression,
     programs_with_memories,
     programs_on_half_arrays,
     programs_without_memories,

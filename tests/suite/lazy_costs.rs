@@ -145,6 +145,16 @@ fn many_outputs() {
     assert!(record.fused.len() + record.other_launches < NODES / 20);
 }
 
+#[test]
+fn outputs_that_do_not_fit_together_need_no_temporaries() {
+    let device = &recorder::device(true);
+    let x = || counting(&[3], device);
+    let outputs = Vec::from_iter((0..24).map(|_| (x().lazy() * x() + x()).abs()));
+    let (arrays, record) = record(device, || outputs.eval().unwrap());
+    assert!(arrays.iter().all(|array| array.to_vec().unwrap() == [0, 2, 6]));
+    assert_eq!(record.allocations, 24);
+}
+
 /// Each link is seen in six ways, and there are 3²⁴ paths to the leaf.
 #[test]
 fn a_chain_that_shares_permuted_links() {

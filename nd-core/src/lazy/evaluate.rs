@@ -109,8 +109,8 @@ impl<'g> Graph<'g> {
         let (mut listed, mut has_empty) = (SmallVec::<[usize; 32]>::new(), false);
         while let Some((term, is_ready)) = terms.pop() {
             let Term::Array(expression) = term else { continue };
-            let key =
-                (Arc::strong_count(expression) > 1 && !expression.operands.is_empty()).then(|| Arc::as_ptr(expression));
+            let key = (Arc::strong_count(expression) > 1 && !expression.operands.is_empty())
+                .then_some(Arc::as_ptr(expression));
             if let Some(&at) = key.filter(|_| !is_ready).and_then(|key| shared.get(&key)) {
                 listed.push(at);
                 continue;

@@ -8,14 +8,17 @@ use crate::eval::{Raw, plan, settle_faults};
 use crate::layout::Layout;
 use crate::{Device, Order, Result};
 
+/// Entries with their new arrays.
+type Computed = SmallVec<[(usize, Vec<Raw>); 1]>;
+
 /// How far an array with that tie moves in a step of the variable.
 pub(super) fn stride(raw: &Raw, tie: &[Option<u8>], variable: u8) -> isize {
     tie.iter().position(|&own| own == Some(variable)).map_or(0, |axis| raw.layout.strides[axis])
 }
 
 impl Fused {
-    /// Runs it, and gives the new arrays of each entry that it has computed.
-    pub fn launch(&mut self, device: &Device) -> Result<SmallVec<[(usize, Vec<Raw>); 1]>> {
+    /// Runs it. An entry that it has written into a target has no new array.
+    pub fn launch(&mut self, device: &Device) -> Result<Computed> {
         let mut arrays = SmallVec::<[Raw; 2]>::new();
         for Output { target, shape, dtype, tie, .. } in &self.outputs {
             let model = self.inputs.iter().find(|(raw, other)| other == tie && raw.shape() == &shape[..]);
@@ -57,7 +60,7 @@ impl Fused {
         }
         // SAFETY: the operands are live and checked. An output is new, or that of a `ViewMut`, which no leaf overlaps.
         let outcome = unsafe { device.backend.fused(&launch)? };
-        let mut results = SmallVec::<[(usize, Vec<Raw>); 1]>::new();
+        let mut results = Computed::new();
         for (output, array) in self.outputs.iter().zip(arrays) {
             settle_faults(&array, self.inputs.iter().map(|(raw, _)| raw), self.name, &outcome)?;
             if results.last().is_none_or(|&(entry, _)| entry != output.entry) {

@@ -71,7 +71,7 @@ pub(super) struct Fuser<'a, 'g> {
     entries: &'a mut [Entry<'g>],
     attempt: usize,
     fused: Fused,
-    /// The entries that are being visited, a root first, each with the number of visits before its own.
+    /// The entries that are being visited, a root first, each with the number of its visit.
     path: SmallVec<[(usize, usize); 16]>,
     visits: usize,
     visited: SmallVec<[usize; 32]>,
@@ -115,10 +115,10 @@ impl<'a, 'g> Fuser<'a, 'g> {
     /// What to compute first when the launch has grown too large: the deepest entry that has had half of the visits,
     /// or an operand of the root. Anything smaller would cost a launch and a temporary, and make little room.
     fn too_large(&self) -> Needs {
-        let (root, _) = self.path[0];
-        let large = self.path[1..].iter().rfind(|&&(_, before)| 2 * before <= self.visits).map(|&(at, _)| at);
-        // With known operands it fits a launch of its own.
-        Needs(large.or_else(|| deepest_missing(self.entries, root)).unwrap_or(root))
+        let (root, is_first) = (self.path[0].0, self.path[0].1 == 1);
+        let large = self.path[1..].iter().rfind(|&&(_, visit)| 2 * visit <= self.visits).map(|&(at, _)| at);
+        // A later root may fit a launch of its own, and one with known operands does.
+        Needs(large.or_else(|| deepest_missing(self.entries, root).filter(|_| is_first)).unwrap_or(root))
     }
 
     /// Adds a node, unless an equal one is there.
