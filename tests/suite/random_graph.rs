@@ -252,7 +252,8 @@ impl Graph {
     fn view(&mut self, x: usize, rank: usize) -> usize {
         let (mut axes, new) = (Vec::from_iter(0..rank), self.rng.usize(..=rank));
         self.rng.shuffle(&mut axes);
-        match self.rng.u8(..3) {
+        // A stepped array takes twice the memory for each axis.
+        match self.rng.u8(..if rank < 8 { 3 } else { 2 }) {
             0 => both!(self, format!("t(v{x})"), |x| x.t()),
             1 => both!(self, format!("permute(v{x}, {axes:?})"), |x| x.permute(&axes)),
             _ => both!(self, format!("insert_axis(v{x}, {new})"), |x| x.insert_axis(new)),
@@ -296,7 +297,7 @@ impl Graph {
             0..=1 if dtype.is_float() => {
                 let op: Reduce3Op = self.op(dtype)?;
                 let is_all_pairs = shape.len() == 2 && self.rng.bool();
-                let rows = self.rng.usize(1..6);
+                let rows = self.rng.usize(1..6).min(self.largest / shape.first().map_or(1, |&len| len.max(1)));
                 let y = if is_all_pairs { self.leaf(dtype, &[rows, shape[1]]) } else { self.partner(x, dtype) };
                 let (x, y) = (self.whole(x, op.name()), self.whole(y, op.name()));
                 let result = if is_all_pairs {
