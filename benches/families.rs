@@ -27,7 +27,7 @@ const CASES: [(&str, Ours, Theirs); 9] = [
     ("scalar mul", |x, _| (x * 1.5).erase(), |x, _| keep(x * 1.5)),
     (
         "broadcast sub",
-        |x, y| x.broadcast(BroadcastOp::Sub.erase(), &y.slice(s![0]), 1).unwrap(),
+        |x, y| x.broadcast(BroadcastOp::Sub.erase(), y.slice(s![0]), 1).unwrap(),
         |x, y| keep(x - &y.row(0)),
     ),
     ("reduce sum of rows", |x, _| x.sum(1).erase(), |x, _| keep(x.sum_axis(Axis(1)))),

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crate::Result;
 use crate::backend::{Backend, MemoryStats};
 use crate::host::RoundTrips;
+use crate::lazy::Recipes;
 
 /// Where arrays live and ops run. Clones are the same device, and cheap.
 #[derive(Clone)]
@@ -16,6 +17,8 @@ pub struct Device(Arc<Shared<dyn Backend>>);
 #[doc(hidden)]
 pub struct Shared<B: ?Sized> {
     pub(crate) round_trips: RoundTrips,
+    pub(crate) recipes: Recipes,
+    pub(crate) is_host: bool,
     pub(crate) backend: B,
 }
 
@@ -32,7 +35,12 @@ impl std::ops::Deref for Device {
 impl Device {
     /// A new device on that backend.
     pub fn new(backend: impl Backend) -> Self {
-        Self(Arc::new(Shared { round_trips: RoundTrips::new(), backend }))
+        Self(Arc::new(Shared {
+            round_trips: RoundTrips::new(),
+            recipes: Recipes::default(),
+            is_host: backend.is_host(),
+            backend,
+        }))
     }
 
     /// The backend, if it is a `B`.
@@ -46,8 +54,9 @@ impl Device {
     }
 
     /// Whether its arrays are in the process's own memory.
+    #[inline]
     pub fn is_host(&self) -> bool {
-        self.backend.is_host()
+        self.0.is_host
     }
 
     /// Waits until all launched work is done. Reading an array waits by itself, so this is for timing.

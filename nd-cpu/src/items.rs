@@ -9,7 +9,7 @@ use nd_core::kernel::{Column, Region, Tile};
 use nd_core::{Faults, lanes::Isa};
 
 use crate::Cpu;
-use crate::loops::{whole_parts, without};
+use crate::loops::{Each, whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::Patch;
 
@@ -89,10 +89,23 @@ impl<'a> Plan<'a> {
         let staged_bytes = |(memory, stage): (&ItemMemory, &Option<isize>)| {
             stage.map_or(0, |_| memory.elements() * tile * memory.dtype.size())
         };
-        let sizes = launch.memories.iter().zip(&self.stages).map(staged_bytes);
+        // Threads would fight over a few shared sums, so each adds up its own first.
+        let own_sums = |at: usize| {
+            let (memory, is_sum) = (&launch.memories[at], program.main.memories[at].access == Access::Add);
+            let pays = || self.is_shared(memory) && memory.elements() <= tiles.len() * tile / 4;
+            spacing(memory).filter(|_| is_sum && pays()).map(|stride| stride * memory.dtype.size() as isize)
+        };
+        let own_sums: Each<Option<isize>> = (0..launch.memories.len()).map(own_sums).collect();
+        let sizes = launch.memories.iter().zip(&self.stages).zip(&own_sums).map(|(staged, sums)| match sums {
+            Some(_) => staged.0.elements() * staged.0.dtype.size(),
+            None => staged_bytes(staged),
+        });
         let mut scratch = Scratch::new(count + launch.memories.len(), count * tile * 8 + sizes.clone().sum::<usize>());
         let buffers: Vec<*mut u8> = (0..count).map(|_| scratch.take(tile * 8)).collect();
         let stages: Vec<*mut u8> = sizes.map(|bytes| scratch.take(bytes)).collect();
+        let sums = || (0..stages.len()).filter_map(|at| Some((&launch.memories[at], stages[at], own_sums[at]?)));
+        // SAFETY: the stage has that size.
+        sums().for_each(|(memory, own, _)| unsafe { own.write_bytes(0, memory.elements() * memory.dtype.size()) });
         let (mut inputs, mut outputs, mut regions, mut faults) = (Vec::new(), Vec::new(), Vec::new(), Faults::NONE);
         let (per_line, mut offsets) = (whole_parts(line.len, tile), zeroed(count));
         for task in tiles {
@@ -133,8 +146,11 @@ impl<'a> Plan<'a> {
                     }
                 }));
                 regions.clear();
-                for ((memory, stage), &start) in launch.memories.iter().zip(&self.stages).zip(&stages) {
+                for (((memory, stage), &start), sums) in
+                    launch.memories.iter().zip(&self.stages).zip(&stages).zip(&own_sums)
+                {
                     regions.push(match (memory.operand, *stage) {
+                        _ if sums.is_some() => region(memory, start, 0, Some(1)),
                         (Some(at), None) => region(memory, column(at).start, line.strides[at], None),
                         (Some(at), Some(spacing)) => {
                             elements(at, memory, spacing).load(isa, start, tile);
@@ -161,6 +177,12 @@ impl<'a> Plan<'a> {
                     }
                 }
             }
+        }
+        for (memory, own, stride) in sums() {
+            let shared = launch.operands[memory.operand.expect("it is shared")].address;
+            let shared = std::ptr::with_exposed_provenance_mut(shared as usize);
+            // SAFETY: the memory is evenly spaced and atomic, and the stage has its elements.
+            unsafe { Region::add_sums(memory.dtype, (shared, stride), own, memory.elements()) };
         }
         faults
     }

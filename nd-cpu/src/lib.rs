@@ -146,9 +146,9 @@ unsafe impl Backend for Cpu {
         Ok(())
     }
 
-    unsafe fn fused(&self, launch: &FusedLaunch) -> Result<Outcome> {
+    unsafe fn fused(&self, launch: &FusedLaunch<'_>) -> Result<Outcome> {
         // SAFETY: as the caller promises.
-        Ok(Outcome::Known(unsafe { fused::run(self, launch) }))
+        unsafe { fused::run(self, launch) }.map(Outcome::Known)
     }
 
     unsafe fn items(&self, launch: &ItemLaunch) -> Result<Outcome> {

@@ -63,6 +63,12 @@ pub(crate) struct Partials(pub *mut u8);
 // SAFETY: see above.
 unsafe impl Sync for Partials {}
 
+impl Partials {
+    pub fn at(&self, bytes: usize) -> *mut u8 {
+        self.0.wrapping_add(bytes)
+    }
+}
+
 /// # Safety
 /// The launch is valid.
 pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
@@ -88,19 +94,19 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
         let blocks = plan.blocks(plan.batch);
         let bytes = blocks * plan.block_bytes;
         let mut memory = Vec::<u64>::with_capacity((batches * parts * bytes).div_ceil(8));
-        let partials = &Partials(memory.as_mut_ptr().cast());
+        let partials = Partials(memory.as_mut_ptr().cast());
         cpu.team.share(batches * parts, work, |tasks| {
             let buffers = plan.buffers();
             for task in tasks {
                 let ((offsets, results), first) = (plan.locate(task / parts), task % parts * plan.part);
                 plan.accumulate(&buffers, &offsets, results, first..plan.count.min(first + plan.part));
-                partials.0.add(task * bytes).copy_from_nonoverlapping(buffers.states, bytes);
+                partials.at(task * bytes).copy_from_nonoverlapping(buffers.states, bytes);
             }
         });
         cpu.team.share(batches, batches * parts * bytes, |tasks| {
-            let (buffers, partials) = (plan.buffers(), partials);
+            let buffers = plan.buffers();
             for batch in tasks {
-                let ((offsets, results), states) = (plan.locate(batch), partials.0.add(batch * parts * bytes));
+                let ((offsets, results), states) = (plan.locate(batch), partials.at(batch * parts * bytes));
                 (1..parts).for_each(|part| (plan.loops.merge)(states, states.add(part * bytes), blocks));
                 plan.finish(&buffers, states, offsets[0], results);
             }

@@ -1,12 +1,13 @@
 //! Fused expressions. How threads share a reduction depends on its shape and the GPU alone, so its bits repeat.
 
-use nd_core::backend::{Address, Axis, FusedLaunch, Nest, Work, steps};
-use nd_core::{Result, bail};
+use nd_core::backend::{Address, Axis, FusedLaunch, Fusion, Nest, Node, Operand, Work, steps};
+use nd_core::{DType, Result, bail};
 use nd_kernels::{BLOCK, Custom, LevelShape, MapUnit, RowUnit, Stride};
 
 use crate::Cuda;
 use crate::args::{Args, MOST_POINTS, Offsets, in_bytes, in_parts};
 use crate::map::Elementwise;
+use crate::modules::Function;
 use crate::reduce::{TICKETS, power_of_two_below};
 
 /// An inner level of up to this many points is unrolled.
@@ -14,24 +15,37 @@ const UNROLLED: usize = 16;
 /// From this many elements, throughput counts for more than latency.
 const MANY: usize = 1 << 22;
 
+/// The function of a fusion, and what its launches need to know of it.
+enum Prepared {
+    Map { function: Function, width: Option<usize>, unroll: usize },
+    Rows(Rows),
+}
+
 /// # Safety
 /// The launch is valid, and `flags` outlives it.
-pub(crate) unsafe fn run(cuda: &Cuda, launch: &FusedLaunch, flags: Address) -> Result<()> {
-    let uniforms: Offsets =
-        [flags].into_iter().chain(launch.scalars.iter().map(|scalar| scalar.bits())).map(|word| word as i64).collect();
-    let (nodes, dtypes) = (launch.nodes.clone(), launch.operands.iter().map(|operand| operand.dtype).collect());
-    let [axes] = &launch.levels[..] else {
-        // SAFETY: as the caller promises.
-        return unsafe { reduce(cuda, launch, &uniforms, Geometry::new(cuda, launch).unit(launch, nodes, dtypes)) };
+pub(crate) unsafe fn run(cuda: &Cuda, launch: &FusedLaunch<'_>, flags: Address) -> Result<()> {
+    let mut uniforms = Offsets::from_slice(&[flags as i64]);
+    launch.scalars.iter().for_each(|scalar| uniforms.push(scalar.bits() as i64));
+    let FusedLaunch { operands, fusion: Fusion { nodes, outputs, levels, block_size, .. }, .. } = *launch;
+    let elementwise = Elementwise { operands, axes: &levels[0], uniforms: &uniforms, block_size: *block_size };
+    let prepare = || {
+        let (nodes, dtypes) = (nodes.clone(), operands.iter().map(|operand| operand.dtype).collect());
+        if levels.len() > 1 {
+            return Rows::new(cuda, launch, Geometry::new(cuda, launch).unit(launch, nodes, dtypes))
+                .map(Prepared::Rows);
+        }
+        let mut unit = MapUnit { nodes, dtypes, outputs: *outputs, is_dense: true, block: block_size.unwrap_or(BLOCK) };
+        unit.is_dense = elementwise.is_dense(unit.width());
+        let (width, unroll) = (unit.is_dense.then(|| unit.width()), unit.unroll());
+        Ok(Prepared::Map { function: cuda.custom_function(Custom::Map(unit))?, width, unroll })
     };
-    let elementwise =
-        Elementwise { operands: &launch.operands, axes, uniforms: &uniforms, block_size: launch.block_size };
-    let mut unit =
-        MapUnit { nodes, dtypes, outputs: launch.outputs, is_dense: true, block: launch.block_size.unwrap_or(BLOCK) };
-    unit.is_dense = elementwise.is_dense(unit.width());
-    let (width, unroll) = (unit.is_dense.then(|| unit.width()), unit.unroll());
     // SAFETY: as the caller promises, and the function is that of this loop shape.
-    unsafe { elementwise.run(cuda, cuda.custom_function(Custom::Map(unit))?, width, unroll) }
+    unsafe {
+        match launch.prepared(prepare)? {
+            &Prepared::Map { function, width, unroll } => elementwise.run(cuda, function, width, unroll),
+            Prepared::Rows(rows) => rows.run(cuda, operands, &uniforms),
+        }
+    }
 }
 
 /// How threads share level 1.
@@ -44,14 +58,9 @@ struct Geometry {
 }
 
 impl Geometry {
-    fn new(cuda: &Cuda, launch: &FusedLaunch) -> Self {
+    fn new(cuda: &Cuda, launch: &FusedLaunch<'_>) -> Self {
         let (items, len) = (steps(&launch.levels[0]), steps(&launch.levels[1]));
-        let spacing = |axes: &Nest| {
-            axes[axes.len() - 1].strides[..launch.operands.len()]
-                .iter()
-                .map(|stride| stride.unsigned_abs())
-                .sum::<usize>()
-        };
+        let spacing = |axes: &Nest| Fusion::spacing(&axes[axes.len() - 1]);
         let (is_nested, has_one_pass) = (launch.levels.len() > 2, launch.passes() == 1);
         let along = items == 1 || is_nested || spacing(&launch.levels[1]) < spacing(&launch.levels[0]);
         let loads = launch
@@ -90,12 +99,12 @@ impl Geometry {
         Self { members, along, per_thread, keeps: false, splits: has_one_pass && members == most && members > 1 }
     }
 
-    fn unit(self, launch: &FusedLaunch, nodes: Vec<nd_core::backend::Node>, dtypes: Vec<nd_core::DType>) -> RowUnit {
+    fn unit(self, launch: &FusedLaunch<'_>, nodes: Vec<Node>, dtypes: Vec<DType>) -> RowUnit {
         let Self { members, along, per_thread, keeps, splits } = self;
         let level = |(depth, axes): (usize, &Nest)| {
             let others =
                 || launch.levels.iter().enumerate().filter(|&(other, _)| other != depth).flat_map(|(_, axes)| axes);
-            let stride = |(at, operand): (usize, &nd_core::backend::Operand)| match &axes[..] {
+            let stride = |(at, operand): (usize, &Operand)| match &axes[..] {
                 _ if axes.iter().all(|axis| axis.strides[at] == 0) => Stride::None,
                 [axis] if axis.strides[at] == 1 => {
                     let is_aligned = (operand.address as usize).is_multiple_of(4 * operand.dtype.size())
@@ -120,34 +129,49 @@ impl Geometry {
     }
 }
 
-unsafe fn reduce(cuda: &Cuda, launch: &FusedLaunch, uniforms: &[i64], unit: RowUnit) -> Result<()> {
-    let in_bytes = |axes: &Nest| axes.iter().map(|axis| in_bytes(axis, &launch.operands, 0)).collect::<Nest>();
-    let (mut items, inner) =
-        (in_bytes(&launch.levels[0]), launch.levels[1..].iter().map(in_bytes).collect::<Vec<Nest>>());
-    let digits: usize = launch.levels.iter().map(|axes| axes.len()).sum();
-    let words = uniforms.len() + launch.operands.len() + 2 + launch.levels.len() + digits * (launch.operands.len() + 3);
-    if words > Args::MOST_WORDS || inner.iter().any(|axes| axes.len() > 1 && steps(axes) > MOST_POINTS) {
-        bail!(Unsupported, "the expression has too many strides for one launch");
+/// A loaded [`RowUnit`].
+struct Rows {
+    function: Function,
+    /// With their strides in bytes.
+    levels: Vec<Nest>,
+    /// The items in a block.
+    slots: usize,
+    /// The most blocks that an item has work for.
+    blocks: usize,
+    /// At least the bytes of the states of an item.
+    state_bytes: usize,
+}
+
+impl Rows {
+    fn new(cuda: &Cuda, launch: &FusedLaunch<'_>, unit: RowUnit) -> Result<Self> {
+        let in_bytes = |axes: &Nest| axes.iter().map(|axis| in_bytes(axis, launch.operands, 0)).collect();
+        let (levels, operands): (Vec<Nest>, _) = (launch.levels.iter().map(in_bytes).collect(), launch.operands.len());
+        let words = launch.scalars.len()
+            + operands
+            + 3
+            + levels.iter().map(|axes| 1 + axes.len() * (operands + 3)).sum::<usize>();
+        if words > Args::MOST_WORDS || levels[1..].iter().any(|axes| axes.len() > 1 && steps(axes) > MOST_POINTS) {
+            bail!(Unsupported, "the expression has too many strides for one launch");
+        }
+        let blocks = if unit.splits { steps(&levels[1]) / (2 * unit.members * unit.per_thread) } else { 1 };
+        // A state has no field of over 8 bytes.
+        let bytes = |node: &Node| if let Work::Reduce(kernel, _) = node.work { 8 * kernel.state().count() } else { 0 };
+        let (slots, state_bytes) = (BLOCK / unit.members, launch.nodes.iter().map(bytes).sum());
+        Ok(Self { function: cuda.custom_function(Custom::Rows(unit))?, levels, slots, blocks, state_bytes })
     }
-    let (slots, chunks, splits) =
-        (BLOCK / unit.members, steps(&inner[0]).div_ceil(unit.members * unit.per_thread), unit.splits);
-    let function = cuda.custom_function(Custom::Rows(unit))?;
-    // A state has no field of over 8 bytes.
-    let fields = launch
-        .nodes
-        .iter()
-        .map(|node| if let Work::Reduce(kernel, _) = node.work { kernel.state().count() } else { 0 })
-        .sum::<usize>();
-    let start: Offsets = launch.operands.iter().map(|operand| operand.address as i64).collect();
-    in_parts(&mut items, &start, &mut |items: &[Axis], start| {
-        let groups = steps(items).div_ceil(slots);
-        let blocks =
-            if splits && groups <= TICKETS { (function.resident_blocks / groups).min(chunks / 2).max(1) } else { 1 };
-        let mut args = Args::new(cuda);
-        let partials = if blocks > 1 { args.temporary(groups * blocks * slots * fields * 8)? } else { 0 };
-        args.offsets(uniforms.iter().chain(start).copied()).word(partials).word(cuda.tickets).loops(items);
-        inner.iter().for_each(|axes| _ = args.loops(axes));
-        // SAFETY: these are the arguments of a `RowUnit`.
-        unsafe { args.launch(function, (groups, blocks), (BLOCK, 1)) }
-    })
+
+    unsafe fn run(&self, cuda: &Cuda, operands: &[Operand], uniforms: &[i64]) -> Result<()> {
+        let start: Offsets = operands.iter().map(|operand| operand.address as i64).collect();
+        in_parts(&mut self.levels[0].clone(), &start, &mut |items: &[Axis], start| {
+            let (groups, mut args) = (steps(items).div_ceil(self.slots), Args::new(cuda));
+            let blocks =
+                if groups > TICKETS { 1 } else { (self.function.resident_blocks / groups).min(self.blocks).max(1) };
+            let partials =
+                if blocks > 1 { args.temporary((groups * blocks * self.slots * self.state_bytes).max(1))? } else { 0 };
+            args.offsets(uniforms.iter().chain(start).copied()).word(partials).word(cuda.tickets).loops(items);
+            self.levels[1..].iter().for_each(|axes| _ = args.loops(axes));
+            // SAFETY: these are the arguments of a `RowUnit`.
+            unsafe { args.launch(self.function, (groups, blocks), (BLOCK, 1)) }
+        })
+    }
 }

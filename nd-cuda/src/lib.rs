@@ -117,9 +117,9 @@ unsafe impl Backend for Cuda {
         self.watched(launch.kernel.can_fault(), |flags| unsafe { map::run(self, launch, flags) })
     }
 
-    unsafe fn fused(&self, launch: &FusedLaunch) -> Result<Outcome> {
+    unsafe fn fused(&self, launch: &FusedLaunch<'_>) -> Result<Outcome> {
         // SAFETY: as the caller promises.
-        self.watched(launch.can_fault(), |flags| unsafe { fused::run(self, launch, flags) })
+        self.watched(launch.can_fault, |flags| unsafe { fused::run(self, launch, flags) })
     }
 
     unsafe fn items(&self, launch: &ItemLaunch) -> Result<Outcome> {

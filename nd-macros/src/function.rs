@@ -2,8 +2,9 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote};
+use syn::visit::{self, Visit};
 use syn::{
-    FnArg, GenericParam, Generics, Ident, ItemFn, Pat, Path, PathArguments, Result, ReturnType, Type, TypeParam,
+    Expr, FnArg, GenericParam, Generics, Ident, ItemFn, Pat, Path, PathArguments, Result, ReturnType, Type, TypeParam,
     TypeParamBound, WherePredicate, parse_quote,
 };
 
@@ -184,6 +185,22 @@ impl Signature {
     }
 }
 
+/// Whether a function has neither arrays nor calls.
+struct Scalar(bool);
+
+impl Visit<'_> for Scalar {
+    fn visit_expr(&mut self, expression: &Expr) {
+        self.0 &=
+            !matches!(expression, Expr::Array(_) | Expr::Repeat(_) | Expr::Index(_) | Expr::Call(_) | Expr::Struct(_));
+        visit::visit_expr(self, expression);
+    }
+
+    fn visit_type(&mut self, ty: &Type) {
+        self.0 &= !matches!(ty, Type::Array(_) | Type::Reference(_));
+        visit::visit_type(self, ty);
+    }
+}
+
 pub fn expand(function: ItemFn, root: &Path) -> Result<TokenStream> {
     let signature = Signature::new(&function.sig, root)?;
     let Signature { name, types, generics, parameters, output, .. } = &signature;
@@ -206,6 +223,10 @@ pub fn expand(function: ItemFn, root: &Path) -> Result<TokenStream> {
         (signature.arguments(parameters), signature.launches(&this), signature.plain(&function)?);
     let (docs, lints): (Vec<_>, Vec<_>) = function.attrs.iter().partition(|attribute| attribute.path().is_ident("doc"));
     let lints = lints.into_iter().filter(|attribute| attribute.path().is_ident("allow"));
+    let mut is_scalar = Scalar(true);
+    is_scalar.visit_signature(&function.sig);
+    is_scalar.visit_block(&function.block);
+    let Scalar(is_scalar) = is_scalar;
     let written = parameters.iter().map(|parameter| &parameter.ty);
     Ok(quote! {
         #plain
@@ -234,6 +255,7 @@ pub fn expand(function: ItemFn, root: &Path) -> Result<TokenStream> {
         impl<#bounded> #subset::KernelFunction for #this {
             const KERNEL: Self = Self { generics: ::std::marker::PhantomData };
             const NAME: &'static str = ::std::stringify!(#name);
+            const IS_SCALAR: bool = #is_scalar;
             type Parameters = (#(#markers,)*);
             type Arguments = #arguments;
             type Output = #output;

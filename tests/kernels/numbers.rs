@@ -48,8 +48,12 @@ fn casts<T: Element>(x: T) -> EachDType {
 }
 
 macro_rules! check_casts {
-    ($device:expr, $($T:ident $Wide:ident)*) => {$(
-        let x = wild::<$T>(3);
+    ($device:expr, $rising:expr, $($T:ident $Wide:ident)*) => {$(
+        // Vectors of small numbers alone take a quicker way.
+        let mut x = wild::<$T>(3);
+        for (at, x) in x.iter_mut().enumerate().take($rising) {
+            *x = (1.37 * 2f64.powi(at as i32 * 66 / $rising as i32 - 2) * if at % 3 == 0 { -1.0 } else { 1.0 }).cast();
+        }
         assert_equivalent!($device, casts::<$T>(x), |x: $T| {
             let x = $Wide::from(x);
             let halves = (f16::from_f32(x as f32), bf16::from_f32(x as f32));
@@ -61,7 +65,10 @@ macro_rules! check_casts {
 
 #[allow(clippy::unnecessary_cast)]
 fn casts_are_rusts(device: &Device) {
-    check_casts!(device, bool i128 f16 f64 bf16 f64 f32 f64 f64 f64 i8 i128 i32 i128 i64 i128 u16 i128 u64 i128);
+    for rising in [0, crate::compare::LEN] {
+        check_casts!(device, rising, bool i128 f16 f64 bf16 f64 f32 f64 f64 f64);
+        check_casts!(device, rising, i8 i128 i32 i128 i64 i128 u16 i128 u32 i128 u64 i128);
+    }
 }
 
 #[kernel]

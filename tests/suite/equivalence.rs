@@ -104,7 +104,7 @@ fn all_pairs_agree(device: &Device) {
         );
         let op = Reduce3Op::from_code(op.module(), op.code()).unwrap();
         compare(device, tolerance(dtype), &format!("{op:?} of {dtype} {layout:?} {m}, {n}, {depth}"), |device| {
-            x.on(device).all_pairs(op, &y.on(device))
+            x.on(device).all_pairs(op, y.on(device))
         });
     });
 }

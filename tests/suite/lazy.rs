@@ -192,7 +192,23 @@ fn mistakes_are_errors(device: &Device) {
     assert_fails(x.erase().typed::<f32>(), ErrorKind::DType, "cast");
 }
 
+/// A device remembers the launch of a graph, and must tell graphs apart that differ only in what they share.
+fn an_expression_again_takes_its_new_operands(device: &Device) {
+    let (a, b) = (samples(&[7, 7], 0, device), samples(&[7, 7], 1, device));
+    let (flipped, row, shifted) = (a.t(), b.slice(s![2]), samples(&[8, 7], 2, device).slice(s![1..]));
+    let operands = [(&a, &a), (&a, &b), (&b, &a), (&a, &flipped), (&a, &row), (&shifted, &b), (&b, &b)];
+    for _ in 0..2 {
+        for (x, y) in operands {
+            for (p, q) in [(2.0, 2.0), (2.0, 3.0), (0.0, -0.0), (1.0, 0.5)] {
+                let lazy = ((x.lazy() * p - y) * q).clamp(-p - 1.0, q + 4.0).eval().unwrap();
+                assert_same(&lazy, &((x * p - y) * q).clamp(-p - 1.0, q + 4.0), 0.0, "an expression again");
+            }
+        }
+    }
+}
+
 on_each_backend!(
+    an_expression_again_takes_its_new_operands,
     layer_norm_is_right,
     softmax_is_right,
     the_nearest_centres_are_found,

@@ -97,11 +97,11 @@ fn operators_take_scalars_on_either_side(device: &Device) {
 
 fn broadcast_ops_span_the_given_axes(device: &Device) {
     let x = counting(&[2, 3], device);
-    check!(x.broadcast(BroadcastOp::Add, &array([10, 20], device), 0).unwrap(), [[10, 11, 12], [23, 24, 25]]);
-    check!(x.broadcast(BroadcastOp::Copy, &array([7, 8, 9], device), -1).unwrap(), [[7, 8, 9]; 2]);
-    check!(x.broadcast(BroadcastOp::Sub, &x.t(), [1, 0]).unwrap(), [[0; 3]; 2]);
+    check!(x.broadcast(BroadcastOp::Add, array([10, 20], device), 0).unwrap(), [[10, 11, 12], [23, 24, 25]]);
+    check!(x.broadcast(BroadcastOp::Copy, array([7, 8, 9], device), -1).unwrap(), [[7, 8, 9]; 2]);
+    check!(x.broadcast(BroadcastOp::Sub, x.t(), [1, 0]).unwrap(), [[0; 3]; 2]);
     assert_fails(
-        x.broadcast(BroadcastOp::Add, &array([1], device), 0),
+        x.broadcast(BroadcastOp::Add, array([1], device), 0),
         ErrorKind::Shape,
         "[1] does not span the axes [0] of the shape [2, 3]",
     );

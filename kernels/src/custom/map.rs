@@ -38,9 +38,12 @@ impl MapUnit {
 
     /// How many packs or elements a thread works on, which is enough to keep memory busy.
     pub fn unroll(&self) -> usize {
+        let long_ops = self.nodes.iter().filter(|node| matches!(node.work, Work::Map(kernel) if !kernel.is_light()));
         match (self.is_dense, self.dtypes.len() - self.outputs) {
             _ if self.is_heavy() => 1,
             (true, ..=1) if self.width() <= 4 => 2,
+            // Threads that spend long on arithmetic leave too few loads in flight.
+            (true, ..=4) if self.width() <= 4 && (3..=12).contains(&long_ops.count()) => 2,
             (true, _) => 1,
             (false, ..=4) => 8,
             (false, ..=8) => 4,

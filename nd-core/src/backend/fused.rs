@@ -1,12 +1,15 @@
 //! The launch of a whole expression.
 
+use std::any::Any;
+use std::sync::OnceLock;
+
 use smallvec::SmallVec;
 
-use super::{Nest, Operand};
+use super::{Axis, Nest, Operand};
 use crate::kernel::{Kernel, MapKernel, ReduceKernel};
-use crate::{DType, Literal};
+use crate::{DType, Literal, Result};
 
-/// Positions in [`FusedLaunch::nodes`].
+/// Positions in [`Fusion::nodes`].
 pub type NodeList = SmallVec<[usize; 3]>;
 
 /// What a node does. Its arguments are earlier nodes.
@@ -46,20 +49,40 @@ pub struct Node {
 /// Level 0 runs over independent items. Each further level runs over what the one before it reduces. Stores are at
 /// the first two levels. An expression without reductions has one level.
 #[derive(Debug)]
-pub struct FusedLaunch {
+pub struct Fusion {
     /// The expression. Nothing in it depends on a size, an address or a scalar's value.
     pub nodes: Vec<Node>,
-    /// The outputs, then the inputs. They do not overlap, and none is constant.
-    pub operands: SmallVec<[Operand; 8]>,
-    /// How many of those are outputs.
+    /// How many of the operands are outputs.
     pub outputs: usize,
-    /// The scalars, in the types of their nodes.
-    pub scalars: SmallVec<[Literal; 8]>,
     /// The loops of each level, in the order of memory. With several levels, the strides of the operands are
     /// followed by that of the position within the level.
-    pub levels: SmallVec<[Nest; 1]>,
+    pub levels: Vec<Nest>,
     /// The threads in a block of a GPU, if the user has chosen that.
     pub block_size: Option<usize>,
+    /// Whether it may raise a fault.
+    pub can_fault: bool,
+    pub(crate) prepared: OnceLock<Box<dyn Any + Send + Sync>>,
+}
+
+/// A [`Fusion`] with its data.
+#[derive(Debug)]
+pub struct FusedLaunch<'a> {
+    /// What to compute, which other launches on this device may share. Their operands have the same dtypes, and unless
+    /// the device is the host, the same addresses modulo [`Fusion::ALIGNMENT`].
+    pub fusion: &'a Fusion,
+    /// The outputs, then the inputs. They do not overlap, and none is constant.
+    pub operands: &'a [Operand],
+    /// The scalars, in the types of their nodes.
+    pub scalars: &'a [Literal],
+}
+
+impl std::ops::Deref for FusedLaunch<'_> {
+    type Target = Fusion;
+
+    #[inline]
+    fn deref(&self) -> &Fusion {
+        self.fusion
+    }
 }
 
 /// One step in the evaluation of a level.
@@ -79,7 +102,9 @@ pub enum Step {
 /// A flag for each node.
 type Flags = SmallVec<[bool; 64]>;
 
-impl FusedLaunch {
+impl Fusion {
+    /// The alignment that a backend may look for.
+    pub const ALIGNMENT: u64 = 32;
     /// The most operands.
     pub const MOST_OPERANDS: usize = 48;
     /// The most scalars.
@@ -92,9 +117,19 @@ impl FusedLaunch {
         schedule(&self.nodes, false).iter().filter(|step| matches!(step, Step::Pass { .. })).count()
     }
 
-    /// Whether it may raise a fault.
-    pub fn can_fault(&self) -> bool {
-        self.nodes.iter().any(Node::can_fault)
+    /// How far a step of a level moves in memory, if there are several levels.
+    pub fn spacing(axis: &Axis) -> usize {
+        axis.strides[..axis.strides.len() - 1].iter().map(|stride| stride.unsigned_abs()).sum()
+    }
+
+    /// What the backend has worked out for it, on its first launch by `prepare`. `P` is the same each time.
+    #[inline]
+    pub fn prepared<P: Any + Send + Sync>(&self, prepare: impl FnOnce() -> Result<P>) -> Result<&P> {
+        let prepared = match self.prepared.get() {
+            Some(prepared) => prepared,
+            None => prepare().map(|new| self.prepared.get_or_init(|| Box::new(new)))?,
+        };
+        Ok(prepared.downcast_ref().expect("one backend prepares it"))
     }
 }
 

@@ -9,7 +9,7 @@ mod items;
 use std::any::Any;
 use std::sync::Arc;
 
-pub use fused::{FusedLaunch, Node, NodeList, Step, Work, schedule};
+pub use fused::{FusedLaunch, Fusion, Node, NodeList, Step, Work, schedule};
 pub use items::{ItemInput, ItemLaunch, ItemMemory};
 use smallvec::SmallVec;
 
@@ -278,7 +278,7 @@ pub unsafe trait Backend: Any + Send + Sync {
     ///
     /// # Safety
     /// The launch is valid, as this module describes.
-    unsafe fn fused(&self, _launch: &FusedLaunch) -> Result<Outcome> {
+    unsafe fn fused(&self, _launch: &FusedLaunch<'_>) -> Result<Outcome> {
         bail!(Unsupported, "its backend fuses no expressions")
     }
 

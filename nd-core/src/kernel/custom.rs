@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use super::{Interpreter, Tile};
@@ -22,6 +23,7 @@ pub struct Kernel(Arc<Parts>);
 struct Parts {
     name: &'static str,
     program: Program,
+    serial: u64,
     hash: u64,
     can_fault: bool,
     work: usize,
@@ -43,7 +45,9 @@ impl Kernel {
     pub(crate) fn of(name: &'static str, program: Program, native: Option<NativeLoops>) -> Self {
         let (hash, can_fault) =
             (foldhash::fast::FixedState::default().hash_one(&program), program.faulting().pop() == Some(true));
+        static MADE: AtomicU64 = AtomicU64::new(0);
         Self(Arc::new(Parts {
+            serial: MADE.fetch_add(1, Ordering::Relaxed),
             name,
             work: work(&program),
             program,
@@ -57,6 +61,11 @@ impl Kernel {
     /// Its name in messages.
     pub fn name(&self) -> &'static str {
         self.0.name
+    }
+
+    /// A number that only its clones share.
+    pub(crate) fn serial(&self) -> u64 {
+        self.0.serial
     }
 
     /// What it computes.

@@ -4,9 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use super::Region;
-use crate::Element;
 use crate::ir::Access;
 use crate::lanes::{Binary, Compute};
+use crate::{DType, Element};
 
 impl Region {
     /// Where an item's element is, if the index is in range.
@@ -20,6 +20,30 @@ impl Region {
             offset += at as isize * stride;
         }
         Some(self.start.wrapping_offset(offset))
+    }
+
+    /// Adds `len` neighbouring sums to as many that are `stride` bytes apart, atomically.
+    ///
+    /// # Safety
+    /// Both have those elements, of a dtype that atomics take.
+    pub unsafe fn add_sums(dtype: DType, (to, stride): (*mut u8, isize), sums: *const u8, len: usize) {
+        unsafe fn add<T: Element>(to: *mut u8, stride: isize, sums: *const u8, len: usize) {
+            // SAFETY: as the caller promises.
+            unsafe {
+                let sums = std::slice::from_raw_parts(sums.cast::<T>(), len).iter().enumerate();
+                for (at, &sum) in sums.filter(|(_, sum)| sum.to_word() != 0) {
+                    store_element(Access::Add, to.offset(at as isize * stride).cast(), sum);
+                }
+            }
+        }
+        let add = match dtype {
+            DType::F32 => add::<f32>,
+            DType::F64 => add::<f64>,
+            DType::I32 | DType::U32 => add::<u32>,
+            _ => add::<u64>,
+        };
+        // SAFETY: as the caller promises.
+        unsafe { add(to, stride, sums, len) }
     }
 }
 

@@ -3,6 +3,7 @@
 //! A trait object cannot instantiate a generic, so a kernel holds both forms of its formula: a way to trace it,
 //! and its loop over contiguous host memory for each [`Isa`](crate::lanes::Isa).
 
+mod chain;
 mod custom;
 mod element_access;
 mod interpreter;
@@ -12,6 +13,7 @@ mod pairs;
 mod reduce;
 mod tile;
 
+pub use chain::{Action, Extent, Link};
 pub use custom::Kernel;
 pub(crate) use custom::NativeLoops;
 pub(crate) use element_access::store_element;

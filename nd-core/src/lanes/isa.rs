@@ -86,6 +86,15 @@ pub(crate) trait Vector: Executor<Machine = crate::subset::Registers> {
     /// # Safety
     /// `to` has room for `LANES` elements.
     unsafe fn store<T: Compute>(to: *mut T, value: Value<Self, T>);
+    /// Stores past the cache, where the instruction set can.
+    ///
+    /// # Safety
+    /// As for a store, and `to` starts a cache line. The thread fences before the elements are used.
+    #[inline(always)]
+    unsafe fn stream<T: Real>(to: *mut T, value: Value<Self, T>) {
+        // SAFETY: as the caller promises.
+        unsafe { Self::store(to, value) }
+    }
     /// The even or odd lanes of `a`, then those of `b`. Both are numbers.
     fn unzip<T: Compute, const ODD: bool>(a: Value<Self, T>, b: Value<Self, T>) -> Value<Self, T>;
     fn any(mask: Mask<Self>) -> bool;
@@ -94,10 +103,13 @@ pub(crate) trait Vector: Executor<Machine = crate::subset::Registers> {
 /// 0, 1, 2 and so on.
 #[inline(always)]
 pub(crate) fn lane_numbers<E: Vector>() -> Value<E, i64> {
-    const NUMBERS: [i64; 32] = [
-        0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29,
-        30, 31,
-    ];
+    const NUMBERS: [i64; 64] = {
+        let (mut numbers, mut at) = ([0; 64], 0);
+        while at < numbers.len() {
+            (numbers[at], at) = (at as i64, at + 1);
+        }
+        numbers
+    };
     const { assert!(E::LANES <= NUMBERS.len()) };
     // SAFETY: there is a number for each lane.
     unsafe { E::load(NUMBERS.as_ptr()) }

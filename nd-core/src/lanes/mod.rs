@@ -5,6 +5,7 @@
 //! exact IEEE or two's-complement result, so all executors give the same bits.
 
 mod bundle;
+mod convert;
 mod isa;
 mod primitive;
 mod registers;

@@ -6,8 +6,9 @@
 use std::marker::PhantomData;
 use std::mem::transmute_copy;
 
-use fearless_simd::{MaskNarrow, MaskWiden, SimdBase, SimdInt, SimdMask, SimdNarrow, SimdWiden};
+use fearless_simd::{MaskNarrow, MaskWiden, SimdBase, SimdFloat, SimdInt, SimdMask, SimdNarrow, SimdWiden};
 
+use super::convert;
 use super::isa::{Level, Target};
 use super::registers::{self, assemble, each, part};
 use super::{Binary, Bundle, Compare, Compute, Executor, Mask, Numeric, Real, Scope, Unary, Value, Values, Vector};
@@ -193,7 +194,19 @@ impl<S: Level, M: Real, const K: usize> Executor for Lanes<S, M, K> {
             } else if is!(T, I8 | I16 | I32 | U8 | U16) && is!(U, F32) {
                 each!(|a: S::i32s| a.to_float::<S::f32s>())
             } else if is!(T, F32 | F64) || is!(U, F32 | F64) {
-                return Self::per_lane(value, value, inlined!(|a: T, _| a.cast()));
+                let quick = if is!(T, F32) {
+                    convert::from_single(value.cast(), Value(each!(|a: S::f32s| a.to_int_precise::<S::i32s>())))
+                } else if is!(T, F64) {
+                    convert::from_double(value.cast())
+                } else if is!(U, F32) {
+                    convert::to_single(value).map(inlined!(|single| single.cast()))
+                } else {
+                    Some(convert::to_double(value).cast())
+                };
+                return match quick {
+                    Some(converted) => converted,
+                    None => Self::per_lane(value, value, inlined!(|a: T, _| a.cast())),
+                };
             } else if is!(T, I64 | U64) && !is!(U, I64 | U64) {
                 each!(|a: [S::u64s; 2]| a[0].narrow(a[1]))
             } else if is!(T, I8 | I16 | I32) && is!(U, I64 | U64) {
@@ -326,6 +339,23 @@ impl<S: Level, M: Real, const K: usize> Vector for Lanes<S, M, K> {
                 }
             }));
         }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    unsafe fn stream<T: Real>(to: *mut T, value: Value<Self, T>) {
+        use std::arch::x86_64::{__m256i, __m512i, _mm256_stream_si256, _mm512_stream_si512};
+
+        // SAFETY: as the caller promises. The two levels of x86-64 have registers of these two sizes.
+        S::enter(inlined!(move || unsafe {
+            for index in 0..size_of_val(&value) / size_of::<S::u32s>() {
+                if const { size_of::<S::u32s>() == 64 } {
+                    _mm512_stream_si512(to.cast::<__m512i>().add(index), part(&value, index));
+                } else {
+                    _mm256_stream_si256(to.cast::<__m256i>().add(index), part(&value, index));
+                }
+            }
+        }));
     }
 
     #[inline(always)]

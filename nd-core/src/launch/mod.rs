@@ -8,7 +8,7 @@ use given::Content;
 pub use given::{Given, Scratch, scratch};
 use items::{Input, Items, Place};
 
-use crate::backend::FusedLaunch;
+use crate::backend::Fusion;
 use crate::eval::Raw;
 use crate::ir::{Access, Memory};
 use crate::layout::{Shape, checked_len};
@@ -101,12 +101,12 @@ impl Job<'_, '_> {
         let inputs = dtypes.iter().zip(arguments.by_ref()).enumerate().map(check).collect::<Result<Vec<Term>>>()?;
         let scalars = inputs.iter().filter(|term| matches!(term, Term::Scalar(_))).count();
         let arrays = given + skipped - scalars + program.output_dtypes.len();
-        if arrays > FusedLaunch::MOST_OPERANDS || scalars > FusedLaunch::MOST_SCALARS {
+        if arrays > Fusion::MOST_OPERANDS || scalars > Fusion::MOST_SCALARS {
             bail!(
                 Argument,
                 "it has {arrays} arrays, vector elements and results, and {scalars} scalars, where {} and {} are the most: use slices",
-                FusedLaunch::MOST_OPERANDS,
-                FusedLaunch::MOST_SCALARS
+                Fusion::MOST_OPERANDS,
+                Fusion::MOST_SCALARS
             );
         }
         Ok((inputs, arguments.collect()))

@@ -96,7 +96,7 @@ pub(crate) fn resolve_axis(axis: isize, shape: &[usize]) -> Result<usize> {
 
 /// Axes of a known shape.
 #[derive(Clone, Copy)]
-pub(crate) struct AxisSet(u64);
+pub(crate) struct AxisSet(pub u64);
 
 impl AxisSet {
     #[inline]

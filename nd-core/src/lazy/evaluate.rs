@@ -5,9 +5,10 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::{SmallVec, smallvec};
 
-use super::fuse::{Fuser, Memo, Needs};
-use super::term::{Expression, Operation, Term};
-use crate::backend::FusedLaunch;
+use super::fuse::{Fused, Fuser, Memo, Needs, Recipe};
+use super::recall::Sketch;
+use super::term::{Expression, Operation, Reduction, Term};
+use crate::backend::Fusion;
 use crate::eval::{Input, Map, Raw, Reduce, check_same_device, result_layout};
 use crate::layout::Layout;
 use crate::ops::convert;
@@ -17,7 +18,7 @@ use crate::{Device, ErrorKind, Order, Result, bail};
 const MOST_COMPILED: usize = 2048;
 
 /// The most roots that are tried in one launch.
-const MOST_ROOTS: usize = FusedLaunch::MOST_OPERANDS / 2;
+const MOST_ROOTS: usize = Fusion::MOST_OPERANDS / 2;
 
 /// An expression of the graph. Its operands come before it.
 pub(super) struct Entry<'g> {
@@ -28,8 +29,6 @@ pub(super) struct Entry<'g> {
     computed: Vec<Raw>,
     /// How many roots and uncomputed entries have it as an operand.
     users: usize,
-    /// The most steps from it down to a leaf.
-    pub depth: usize,
     /// How many launches have computed it on their way.
     pub passes: u8,
     pub memo: Memo,
@@ -52,25 +51,44 @@ impl Entry<'_> {
 /// meanwhile, and a chain holds few temporaries on whichever side it grows.
 pub(super) fn deepest_missing(entries: &[Entry<'_>], at: usize) -> Option<usize> {
     let missing = entries[at].arrays.iter().copied().filter(|&operand| !entries[operand].is_known());
-    missing.rev().max_by_key(|&operand| entries[operand].depth)
+    missing.rev().max_by_key(|&operand| entries[operand].expression.depth)
 }
 
 /// An entry to compute, and the array to write it into if there is one.
 pub(super) type Root<'t> = (usize, Option<&'t Raw>);
+
+type Remember<'a> = dyn Fn(&Device, &Fused, Recipe) + 'a;
 
 struct Graph<'g> {
     entries: Vec<Entry<'g>>,
     device: Device,
     fuses: bool,
     attempts: usize,
+    /// What keeps a launch of the whole graph, and each root's entry and whether that has a target. Both are dropped
+    /// once anything has been computed.
+    whole: Option<(&'g Remember<'g>, Vec<(usize, bool)>)>,
 }
 
 /// Computes terms, each into its target or into a new array. A target has the dtype, and a shape that fits.
 pub(crate) fn evaluate(roots: &[(&Term, Option<&Raw>)]) -> Result<SmallVec<[Raw; 2]>> {
+    let mut sketch = Sketch::default();
+    let device = sketch.draw(roots);
+    if let Some(arrays) = device.and_then(|device| sketch.replay(device, roots)) {
+        return arrays;
+    }
+    let remember = |device: &Device, fused: &Fused, recipe| sketch.remember(device, fused, recipe);
+    plan_and_run(roots, device.and(Some(&remember)))
+}
+
+#[inline(never)]
+fn plan_and_run(roots: &[(&Term, Option<&Raw>)], remember: Option<&Remember<'_>>) -> Result<SmallVec<[Raw; 2]>> {
     if roots.is_empty() {
         return Ok(SmallVec::new());
     }
     let (mut graph, mut places) = Graph::list(roots).map_err(|error| error.during("eval"))?;
+    graph.whole = remember.map(|remember| {
+        (remember as &Remember<'_>, places.iter().map(|&(at, target)| (at, target.is_some())).collect())
+    });
     if roots.iter().any(|(_, target)| target.is_some()) && graph.entries.iter().any(|entry| can_fault(entry.expression))
     {
         // A fault must leave the targets as they were.
@@ -136,7 +154,6 @@ impl<'g> Graph<'g> {
             listed.push(entries.len());
             entries.push(Entry {
                 expression,
-                depth: arrays.iter().map(|&at| entries[at].depth + 1).max().unwrap_or(0),
                 arrays,
                 computed: Vec::new(),
                 users: 0,
@@ -150,7 +167,7 @@ impl<'g> Graph<'g> {
         let ops = || entries.iter().filter(|entry| !entry.is_known()).count();
         let fuses = !has_empty && (device.is_host() || ops() <= MOST_COMPILED);
         let places = listed.iter().zip(roots).map(|(&at, &(_, target))| (at, target)).collect();
-        Ok((Self { entries, device, fuses, attempts: 0 }, places))
+        Ok((Self { entries, device, fuses, attempts: 0, whole: None }, places))
     }
 
     /// Gives each root a value, or writes it into its target.
@@ -185,15 +202,27 @@ impl<'g> Graph<'g> {
             Ok(fused) => fused,
             Err(Needs(at)) => return Ok(Some(at)),
         };
-        match fused.launch(&self.device) {
-            Ok(results) => {
-                for (at, values) in results {
-                    roots.retain(|root| root.0 != at);
-                    self.settle(at, values);
-                }
+        let (recipe, inputs): (_, Vec<&Raw>) = (fused.recipe()?, fused.inputs().collect());
+        // SAFETY: it has just been made for these arrays.
+        let arrays = match unsafe {
+            recipe.run(&self.device, fused.outputs().map(|(_, target)| target), &inputs, &fused.scalars)
+        } {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                self.fuses = false;
+                return Ok(None);
             }
-            Err(error) if error.kind() == ErrorKind::Unsupported => self.fuses = false,
-            Err(error) => return Err(error.during(fused.name)),
+            arrays => arrays?,
+        };
+        if let Some((remember, all)) = self.whole.take()
+            && fused.outputs().map(|(at, target)| (at, target.is_some())).eq(all)
+        {
+            remember(&self.device, &fused, recipe);
+        }
+        let outputs: Vec<_> = fused.outputs().zip(arrays).collect();
+        for own in outputs.chunk_by(|((a, _), _), ((b, _), _)| a == b) {
+            let ((at, target), _) = own[0];
+            roots.retain(|root| root.0 != at);
+            self.settle(at, own.iter().filter(|_| target.is_none()).map(|(_, array)| array.clone()).collect());
         }
         Ok(None)
     }
@@ -227,7 +256,8 @@ impl<'g> Graph<'g> {
             Operation::Select => map(convert::select(dtype), "select")?,
             Operation::Call(kernel, block_size) => kernel.map_items(&self.device, &inputs, *block_size)?,
             Operation::Result(result) => vec![self.entries[arrays[0]].values()[*result].clone()],
-            Operation::Reduce { kernel, name, axes, parameter, .. } => {
+            Operation::Reduce(reduction) => {
+                let Reduction { kernel, name, axes, parameter, .. } = &**reduction;
                 let inputs: SmallVec<[&Raw; 2]> = inputs.iter().filter_map(Input::array).collect();
                 let reduce = Reduce { kernel, inputs: &inputs, dtype, parameter: *parameter, needs_items: false };
                 reduce.run(axes, None).map_err(|error| error.during(name))?.into_iter().collect()
@@ -244,7 +274,7 @@ impl<'g> Graph<'g> {
 
     /// Keeps an entry's values, and frees those that only it has needed.
     fn settle(&mut self, at: usize, values: Vec<Raw>) {
-        self.entries[at].computed = values;
+        (self.entries[at].computed, self.whole) = (values, None);
         let mut released = SmallVec::<[usize; 32]>::from_slice(&std::mem::take(&mut self.entries[at].arrays));
         while let Some(operand) = released.pop() {
             let entry = &mut self.entries[operand];

@@ -6,12 +6,14 @@
 mod evaluate;
 mod fuse;
 mod operators;
+mod recall;
 mod term;
 
 use std::fmt;
 use std::marker::PhantomData;
 
 pub(crate) use evaluate::evaluate;
+pub(crate) use recall::Recipes;
 pub use term::Term;
 
 use crate::eval::{Call, Raw, check_target_dtype};
@@ -68,7 +70,7 @@ impl<'a, T: Kind> Lazy<'a, T> {
     /// # Errors
     /// If its arrays are on different devices, if memory is out, or if an op or a kernel faults.
     pub fn eval(&self) -> Result<NDArray<T>> {
-        evaluate(&[(&self.term, None)]).map(|mut arrays| View::wrap(arrays.remove(0)))
+        evaluate(&[(&self.term, None)]).map(|mut arrays| View::wrap(arrays.pop().expect("there is one root")))
     }
 
     /// Computes the array into an existing one, to whose shape it is broadcast. An error leaves that as it was.

@@ -30,15 +30,17 @@ pub(super) enum Operation {
     /// A user's kernel with the size of its blocks. Only a `Result` has it as an operand.
     Call(Kernel, Option<usize>),
     Result(usize),
-    Reduce {
-        kernel: &'static ReduceKernel,
-        name: &'static str,
-        axes: Axes,
-        parameter: f64,
-        reduced: Reduced,
-    },
+    Reduce(Box<Reduction>),
     /// A view that has axis `i` of the operand at the `i`th of these places, and else axes of length 1.
     Placed(Shape),
+}
+
+pub(super) struct Reduction {
+    pub kernel: &'static ReduceKernel,
+    pub name: &'static str,
+    pub axes: Axes,
+    pub parameter: f64,
+    pub reduced: Reduced,
 }
 
 #[doc(hidden)]
@@ -47,11 +49,22 @@ pub struct Expression {
     pub(super) operands: Terms,
     pub(super) shape: Shape,
     pub(super) dtype: DType,
+    /// The most steps from it down to a leaf.
+    pub(super) depth: usize,
 }
 
-/// Without recursion, since a chain may be very long.
+/// A long chain is taken apart without recursion.
 impl Drop for Expression {
+    #[inline]
     fn drop(&mut self) {
+        if self.depth > 32 {
+            self.take_apart();
+        }
+    }
+}
+
+impl Expression {
+    fn take_apart(&mut self) {
         let mut orphans: SmallVec<[Term; 8]> = self.operands.drain(..).collect();
         while let Some(term) = orphans.pop() {
             if let Term::Array(shared) = term
@@ -71,8 +84,11 @@ impl From<Literal> for Term {
 }
 
 impl Term {
+    #[inline]
     fn new(operation: Operation, operands: Terms, shape: Shape, dtype: DType) -> Self {
-        Self::Array(Arc::new(Expression { operation, operands, shape, dtype }))
+        let below = |term: &Term| if let Self::Array(expression) = term { expression.depth + 1 } else { 0 };
+        let depth = operands.iter().map(below).max().unwrap_or(0);
+        Self::Array(Arc::new(Expression { operation, operands, shape, dtype, depth }))
     }
 
     pub(crate) fn leaf(raw: Raw) -> Self {
@@ -113,6 +129,7 @@ impl Term {
     }
 
     /// This term as an operand beside arrays of `dtype`.
+    #[inline]
     pub(crate) fn fit(self, dtype: DType) -> Result<Self> {
         match self {
             Self::Scalar(value) => value.fit(dtype).map(Self::Scalar),
@@ -124,8 +141,11 @@ impl Term {
     pub(super) fn apply(&self, call: Call<Term>) -> Result<Self> {
         let Call { row, parameters, second, form } = call;
         let (dtype, parameters) = (self.dtype(), row.fill_in(&parameters)?);
-        let mut operands: Terms = smallvec![self.clone()];
-        operands.extend(second.map(|y| y.fit(dtype)).transpose()?);
+        let mut operands = Terms::new();
+        operands.push(self.clone());
+        if let Some(y) = second {
+            operands.push(y.fit(dtype)?);
+        }
         let axes = match form {
             Form::Map => None,
             Form::Spanning(axes) => {
@@ -146,7 +166,7 @@ impl Term {
             let (reduced, parameter) =
                 (Reduced::new(shape, &axes, needs_items)?, parameters[0].map_or(0.0, Literal::get));
             let shape = reduced.result.clone();
-            let operation = Operation::Reduce { kernel, name: row.name, axes, parameter, reduced };
+            let operation = Operation::Reduce(Box::new(Reduction { kernel, name: row.name, axes, parameter, reduced }));
             return Ok(Self::new(operation, operands, shape, row.result_dtype(dtype)));
         }
         let kernel = row.bind(dtype, &mut operands, &parameters, Self::Scalar)?;
@@ -183,8 +203,14 @@ impl Term {
     }
 }
 
+#[inline]
 fn common_shape(terms: &[Term]) -> Result<Shape> {
     let mut shape = copied(terms.first().map_or(&[], Term::shape));
-    terms.iter().skip(1).try_for_each(|term| broadcast_with(&mut shape, term.shape()))?;
-    checked_len(&shape).map(|_| shape)
+    for other in terms.iter().skip(1).map(Term::shape) {
+        if !other.is_empty() && !other.iter().eq(&shape) {
+            broadcast_with(&mut shape, other)?;
+            checked_len(&shape)?;
+        }
+    }
+    Ok(shape)
 }

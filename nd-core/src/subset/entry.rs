@@ -177,12 +177,19 @@ impl<E: Vector> Sink<E> for Cursor<'_> {
     }
 }
 
-/// Two registers of the widest float are worked on at once: they hide some latency, and leave room for variables.
+/// Several registers of the widest float are worked on at once, which hides their latency. Arrays have a copy for each
+/// lane, so a function that may have those gets fewer.
 unsafe fn entry<F: KernelFunction<Parameters: Launchable>, P: Position, X: Target>(tile: &Tile<'_>) -> Faults {
     // SAFETY: see `Kernel::run`.
     X::enter(inlined!(move || unsafe {
         if const { F::Parameters::IS_WIDE || F::Output::IS_WIDE } {
-            sweep::<F, P, X::Lanes<f64, 1>>(*tile)
+            if const { F::IS_SCALAR } {
+                sweep::<F, P, X::Lanes<f64, 2>>(*tile)
+            } else {
+                sweep::<F, P, X::Lanes<f64, 1>>(*tile)
+            }
+        } else if const { F::IS_SCALAR } {
+            sweep::<F, P, X::Lanes<f32, 4>>(*tile)
         } else {
             sweep::<F, P, X::Lanes<f32, 2>>(*tile)
         }

@@ -171,6 +171,9 @@ pub trait KernelFunction: Copy + 'static {
     const KERNEL: Self;
     /// Its name in messages.
     const NAME: &'static str;
+    /// Whether its text has neither arrays nor calls of other kernel functions.
+    #[doc(hidden)]
+    const IS_SCALAR: bool;
     #[doc(hidden)]
     type Parameters: Parameter;
     #[doc(hidden)]

@@ -106,20 +106,30 @@ fn each_element<E: Vector, const R: usize>(
 
 #[inline(never)]
 unsafe fn gather<E: Vector, T: Element, const R: usize>(
-    region: Region,
-    index: [Value<E, u64>; R],
+    Reach { region, is_whole }: &Reach,
+    index: &[Value<E, u64>; R],
     active: Mask<E>,
 ) -> (Value<E, T::Compute>, bool) {
     // SAFETY: the places are elements of the region, and there is room for all lanes.
     E::enter(inlined!(move || unsafe {
         let mut lanes = spill(Value::<E, T::Compute>::of(0));
         let first = lanes.as_mut_ptr().cast::<T::Compute>();
-        let is_outside = each_element(
-            &region,
-            &index,
-            active,
-            inlined!(|at, place| first.add(at).write(place.cast::<T>().read().cast())),
-        );
+        let read = inlined!(|at: usize, place: *mut u8| first.add(at).write(place.cast::<T>().read().cast()));
+        if !is_whole || region.axes[..R].iter().any(|&(len, _)| len == 0) {
+            let is_outside = each_element(region, index, active, read);
+            return (E::load(first), is_outside);
+        }
+        // Each lane has a first element to read in place of one that is out of range, which spares the branches.
+        let (mut spilled, mut is_outside) = ([Spilled::uninit(); R], false);
+        for axis in 0..R {
+            let inside = index[axis].lt(Value::splat(region.axes[axis].0 as u64));
+            is_outside |= E::any(active & !inside);
+            spilled[axis] = spill(inside.select(index[axis], Value::of(0)));
+        }
+        for at in 0..E::LANES {
+            let offset = (0..R).map(|axis| lane(&spilled[axis], at) as isize * region.axes[axis].1).sum::<isize>();
+            read(at, region.start.offset(at as isize * region.item_stride + offset));
+        }
         (E::load(first), is_outside)
     }))
 }
@@ -139,9 +149,9 @@ unsafe fn gather_evenly<E: Vector, T: Element>(place: *const u8, step: isize) ->
 
 #[inline(never)]
 unsafe fn scatter<E: Vector, T: Element, const R: usize>(
-    region: Region,
+    region: &Region,
     access: Access,
-    index: [Value<E, u64>; R],
+    index: &[Value<E, u64>; R],
     value: Value<E, T::Compute>,
     active: Mask<E>,
 ) -> bool {
@@ -149,8 +159,8 @@ unsafe fn scatter<E: Vector, T: Element, const R: usize>(
     E::enter(inlined!(move || unsafe {
         let values = spill(value);
         each_element(
-            &region,
-            &index,
+            region,
+            index,
             active,
             inlined!(|at, place| store_element::<T>(access, place.cast(), lane(&values, at).cast())),
         )
@@ -250,7 +260,7 @@ impl<E: Vector> Machine<E> for Registers {
                 Some((place, step)) if step == size_of::<T>() as isize && !is_half::<T>() => E::load(place.cast()),
                 Some((place, step)) => gather_evenly::<E, T>(place, step),
                 None => {
-                    let (lanes, is_outside) = gather::<E, T, R>(memory.region, lanes_of(&index), scope.active);
+                    let (lanes, is_outside) = gather::<E, T, R>(&{ memory }, &lanes_of(&index), scope.active);
                     scope.note(is_outside, Fault::IndexOutOfRange);
                     lanes
                 }
@@ -278,7 +288,7 @@ impl<E: Vector> Machine<E> for Registers {
                 }
                 _ => {
                     let is_outside =
-                        scatter::<E, T, R>(memory.region, access, lanes_of(&index), value.lanes, scope.active);
+                        scatter::<E, T, R>(&{ memory.region }, access, &lanes_of(&index), value.lanes, scope.active);
                     scope.note(is_outside, Fault::IndexOutOfRange);
                 }
             }

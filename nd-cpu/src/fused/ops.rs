@@ -1,12 +1,13 @@
 //! An expression as a list of operations on tiles, and the buffers of its values.
 
-use nd_core::backend::{FusedLaunch, NodeList, Step, Work, schedule};
-use nd_core::kernel::{MapKernel, ReduceKernel};
+use nd_core::backend::{Fusion, Node, NodeList, Step, Work, schedule};
+use nd_core::kernel::{Action, MapKernel, ReduceKernel};
 use nd_core::{DType, Kernel};
-use smallvec::SmallVec;
+
+use super::chain::{self, Source};
 
 /// Numbers are those of operands and of [`Value`]s.
-pub(super) enum Op<'a> {
+pub(super) enum Op {
     Load {
         operand: usize,
         to: usize,
@@ -21,9 +22,13 @@ pub(super) enum Op<'a> {
         arguments: NodeList,
         to: usize,
     },
+    Chain {
+        dtype: DType,
+        links: Vec<(Action, Source)>,
+    },
     /// Its results are `to` and the values after that.
     Call {
-        kernel: &'a Kernel,
+        kernel: Kernel,
         arguments: NodeList,
         to: usize,
     },
@@ -34,11 +39,11 @@ pub(super) enum Op<'a> {
     /// Runs the ops up to `end` on the next level.
     Pass {
         end: usize,
-        folds: SmallVec<[Fold; 1]>,
+        folds: Vec<Fold>,
     },
 }
 
-impl Op<'_> {
+impl Op {
     pub fn folds(&self) -> &[Fold] {
         if let Self::Pass { folds, .. } = self { folds } else { &[] }
     }
@@ -47,7 +52,10 @@ impl Op<'_> {
 pub(super) struct Fold {
     pub kernel: &'static ReduceKernel,
     pub arguments: NodeList,
-    pub parameter: f64,
+    /// The number of its scalar.
+    pub parameter: usize,
+    /// The bytes of one state.
+    pub state_size: usize,
     pub to: usize,
 }
 
@@ -59,9 +67,12 @@ impl Fold {
 /// A node's elements in a tile.
 pub(super) struct Value {
     pub dtype: DType,
-    pub scalar: Option<u64>,
-    /// Whether all its users can take one vector for a row whose elements are the same.
-    pub may_be_fixed: bool,
+    /// The number of the scalar that it is.
+    pub scalar: Option<usize>,
+    /// How many copies its users need of a row whose elements are the same, if they can do without the whole row.
+    pub copies: Option<usize>,
+    /// How many ops and folds use it.
+    pub users: usize,
     /// Whether a reduction takes it, which reads whole vectors.
     pub is_folded: bool,
     /// An output that it may be computed straight into.
@@ -73,38 +84,44 @@ pub(super) struct Value {
     life: (usize, usize),
 }
 
-pub(super) struct Ops<'a> {
-    launch: &'a FusedLaunch,
-    pub ops: Vec<Op<'a>>,
+pub(super) struct Ops {
+    pub ops: Vec<Op>,
     pub values: Vec<Value>,
     pub buffers: usize,
-    /// The value of each node, or of its first result.
-    latest: SmallVec<[usize; 64]>,
 }
 
-impl<'a> Ops<'a> {
+impl Ops {
     /// See [`schedule`] for `keeps`.
-    pub fn new(launch: &'a FusedLaunch, keeps: bool) -> Self {
-        let count = launch.nodes.len();
-        let (ops, values) = (Vec::with_capacity(count + 4), Vec::with_capacity(count + 4));
-        let mut this = Self { launch, ops, values, buffers: 0, latest: SmallVec::from_elem(0, count) };
-        this.add_level(&schedule(&launch.nodes, keeps), 0, &[]);
-        this.share_buffers();
-        this
+    pub fn new(fusion: &Fusion, keeps: bool) -> Self {
+        let mut list = List { fusion, ops: Vec::new(), values: Vec::new(), latest: vec![0; fusion.nodes.len()] };
+        list.add_level(&schedule(&fusion.nodes, keeps), 0, &[]);
+        Self { buffers: list.share_buffers(), ops: list.ops, values: list.values }
     }
 
     /// The ops of level 0.
-    pub fn top_level(&self) -> impl Iterator<Item = &Op<'a>> {
+    pub fn top_level(&self) -> impl Iterator<Item = &Op> {
         let after = |&at: &usize| Some(if let Op::Pass { end, .. } = self.ops.get(at)? { *end } else { at + 1 });
         std::iter::successors(Some(0), after).filter_map(|at| self.ops.get(at))
     }
+}
 
+/// Ops under construction.
+struct List<'a> {
+    fusion: &'a Fusion,
+    ops: Vec<Op>,
+    values: Vec<Value>,
+    /// The value of each node, or of its first result.
+    latest: Vec<usize>,
+}
+
+impl List<'_> {
     fn define(&mut self, dtype: DType, level: usize, last_use: usize) -> usize {
         let life = (self.ops.len(), last_use.max(self.ops.len()));
         self.values.push(Value {
             dtype,
             scalar: None,
-            may_be_fixed: true,
+            copies: Some(1),
+            users: 0,
             is_folded: false,
             output: None,
             buffer: 0,
@@ -116,48 +133,59 @@ impl<'a> Ops<'a> {
 
     /// Adds the ops of a level, and gives the values of `results`, which are nodes.
     fn add_level(&mut self, steps: &[Step], level: usize, results: &[usize]) -> NodeList {
-        let launch = self.launch;
+        let fusion = self.fusion;
+        let mut chain = Vec::<usize>::new();
         for step in steps {
+            // What has no arguments may go before the chain.
+            let node = if let Step::Node(at) = *step { Some(&fusion.nodes[at]) } else { None };
+            let fits = |node: &Node| {
+                chain::actions(node).is_some()
+                    && chain.len() < chain::LONGEST
+                    && chain.iter().all(|&at| fusion.nodes[at].dtype == node.dtype)
+            };
+            if !node.is_some_and(|node| node.arguments.is_empty() || fits(node)) {
+                self.add_chain(&std::mem::take(&mut chain), level);
+            }
             match step {
+                Step::Node(at) if node.and_then(chain::actions).is_some() => chain.push(*at),
                 Step::Node(at) => self.add_node(*at, level),
                 Step::Pass { steps, folds } => {
                     let results: NodeList =
-                        folds.iter().flat_map(|&fold| launch.nodes[fold].arguments.iter().copied()).collect();
+                        folds.iter().flat_map(|&fold| fusion.nodes[fold].arguments.iter().copied()).collect();
                     self.bring_for(steps, &results, level);
                     let targets: NodeList =
-                        folds.iter().map(|&fold| self.define(launch.nodes[fold].dtype, level, 0)).collect();
+                        folds.iter().map(|&fold| self.define(fusion.nodes[fold].dtype, level, 0)).collect();
                     let start = self.ops.len();
-                    self.ops.push(Op::Pass { end: start, folds: SmallVec::new() });
+                    self.ops.push(Op::Pass { end: start, folds: Vec::new() });
                     let outer = self.latest.clone();
                     let mut arguments = self.add_level(steps, level + 1, &results).into_iter();
                     let end = self.ops.len();
                     self.leave(&outer, level, start, end);
                     let fold = |(&at, &to): (&usize, &usize)| {
-                        let Work::Reduce(kernel, parameter) = launch.nodes[at].work else {
+                        let Work::Reduce(kernel, parameter) = fusion.nodes[at].work else {
                             unreachable!("a fold is a reduction")
                         };
-                        let arguments: NodeList = arguments.by_ref().take(launch.nodes[at].arguments.len()).collect();
-                        for &value in arguments.iter().chain([&to]) {
-                            let value = &mut self.values[value];
-                            value.life.1 = value.life.1.max(end);
+                        let arguments: NodeList = arguments.by_ref().take(fusion.nodes[at].arguments.len()).collect();
+                        self.values[to].life.1 = end;
+                        for &argument in &arguments {
+                            self.note_use(argument, end, None);
+                            self.values[argument].is_folded = true;
                         }
-                        arguments.iter().for_each(|&value| {
-                            (self.values[value].is_folded, self.values[value].may_be_fixed) = (true, false)
-                        });
                         self.latest[at] = to;
-                        Fold { kernel, arguments, parameter: launch.scalars[parameter].get(), to }
+                        Fold { kernel, arguments, parameter, state_size: kernel.state().bytes(), to }
                     };
                     let folds = folds.iter().zip(&targets).map(fold).collect();
                     self.ops[start] = Op::Pass { end, folds };
                 }
             }
         }
+        self.add_chain(&chain, level);
         results.iter().map(|&node| self.value_at(node, level)).collect()
     }
 
     /// Makes what a pass uses of the levels before `level` a value of that level, from which the pass inherits it.
     fn bring_for(&mut self, steps: &[Step], results: &[usize], level: usize) {
-        let nodes = &self.launch.nodes;
+        let nodes = &self.fusion.nodes;
         let bring = |this: &mut Self, used: &[usize]| {
             used.iter().filter(|&&node| nodes[node].level < level).for_each(|&node| _ = this.value_at(node, level));
         };
@@ -175,12 +203,12 @@ impl<'a> Ops<'a> {
 
     /// Ends a pass: what it has inherited has to last through it, and is again a value of its own level.
     fn leave(&mut self, outer: &[usize], level: usize, start: usize, end: usize) {
-        for op in &self.ops[start..end] {
-            if let Op::Inherit { from, .. } = *op {
-                self.values[from].life.1 = self.values[from].life.1.max(end);
+        for at in start..end {
+            if let Op::Inherit { from, .. } = self.ops[at] {
+                self.note_use(from, end, Some(1));
             }
         }
-        for (at, node) in self.launch.nodes.iter().enumerate().filter(|(_, node)| node.level <= level) {
+        for (at, node) in self.fusion.nodes.iter().enumerate().filter(|(_, node)| node.level <= level) {
             if !matches!(node.work, Work::Scalar(_)) {
                 self.latest[at] = outer[at];
             }
@@ -198,29 +226,57 @@ impl<'a> Ops<'a> {
         self.latest[node]
     }
 
+    fn note_use(&mut self, value: usize, until: usize, copies: Option<usize>) {
+        let value = &mut self.values[value];
+        (value.life.1, value.users) = (value.life.1.max(until), value.users + 1);
+        value.copies = value.copies.zip(copies).map(|(own, wanted)| own.max(wanted));
+    }
+
+    fn add_chain(&mut self, nodes: &[usize], level: usize) {
+        let Some(dtype) = nodes.first().map(|&first| self.fusion.nodes[first].dtype) else { return };
+        let mut links = chain::links(&self.fusion.nodes, nodes);
+        // All that it inherits comes first.
+        for (_, source) in &mut links {
+            if let Source::Input(node) = source {
+                *node = self.value_at(*node, level);
+            }
+        }
+        for (_, source) in &mut links {
+            match source {
+                Source::Input(value) => self.note_use(*value, self.ops.len(), Some(1)),
+                Source::Output(node) => {
+                    self.latest[*node] = self.define(dtype, level, 0);
+                    *node = self.latest[*node];
+                }
+                Source::None | Source::Spill(_) => {}
+            }
+        }
+        self.ops.push(Op::Chain { dtype, links });
+    }
+
     fn add_node(&mut self, at: usize, level: usize) {
-        let node = &self.launch.nodes[at];
+        let node = &self.fusion.nodes[at];
         if let Work::Result(result) = node.work {
             return self.latest[at] = self.latest[node.arguments[0]] + result;
         }
         let arguments: NodeList = node.arguments.iter().map(|&argument| self.value_at(argument, level)).collect();
-        let takes_fixed =
-            matches!(node.work, Work::Call(_)) || matches!(node.work, Work::Map(kernel) if kernel.takes_fixed_inputs());
-        for &argument in &arguments {
-            let value = &mut self.values[argument];
-            (value.life.1, value.may_be_fixed) = (value.life.1.max(self.ops.len()), value.may_be_fixed && takes_fixed);
-        }
+        let copies = match node.work {
+            Work::Call(_) => Some(1),
+            Work::Map(kernel) if kernel.takes_fixed_inputs() => Some(MapKernel::MOST_LANES),
+            _ => None,
+        };
+        arguments.iter().for_each(|&argument| self.note_use(argument, self.ops.len(), copies));
         self.latest[at] = self.values.len();
         let op = match node.work {
             Work::Scalar(scalar) => {
                 let to = self.define(node.dtype, 0, 0);
-                return self.values[to].scalar = Some(self.launch.scalars[scalar].bits());
+                return self.values[to].scalar = Some(scalar);
             }
             Work::Load(operand) => Op::Load { operand, to: self.define(node.dtype, level, usize::MAX) },
             Work::Map(kernel) => Op::Map { kernel, arguments, to: self.define(node.dtype, level, 0) },
             Work::Call(ref kernel) => {
                 kernel.program().main.results.iter().for_each(|result| _ = self.define(result.dtype, level, 0));
-                Op::Call { kernel, arguments, to: self.latest[at] }
+                Op::Call { kernel: kernel.clone(), arguments, to: self.latest[at] }
             }
             Work::Store(operand) => {
                 self.values[arguments[0]].output.get_or_insert(operand);
@@ -232,8 +288,8 @@ impl<'a> Ops<'a> {
     }
 
     /// Gives each value the buffer that has been free for the shortest time, and so is still in the cache.
-    fn share_buffers(&mut self) {
-        let mut busy_until = SmallVec::<[usize; 32]>::new();
+    fn share_buffers(&mut self) -> usize {
+        let mut busy_until = Vec::new();
         for value in self.values.iter_mut().filter(|value| value.scalar.is_none()) {
             let is_free = |&buffer: &usize| busy_until[buffer] < value.life.0 && value.life.1 != usize::MAX;
             value.buffer =
@@ -243,6 +299,6 @@ impl<'a> Ops<'a> {
                 });
             busy_until[value.buffer] = value.life.1;
         }
-        self.buffers = busy_until.len();
+        busy_until.len()
     }
 }

@@ -1,23 +1,26 @@
 //! One thread's evaluation of tiles.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use nd_core::backend::{Axis, locate};
-use nd_core::kernel::{Column, FoldLoops, MapKernel, Stream, Sweep, Tile};
-use nd_core::{Faults, Kernel, Literal};
+use nd_core::backend::{Axis, FusedLaunch, locate, repeated};
+use nd_core::kernel::{Action, Column, Extent, Link, MapKernel, Stream, Sweep, Tile};
+use nd_core::{DType, Faults, Kernel};
 use smallvec::SmallVec;
 
-use super::ops::{Fold, Op};
-use super::{Level, Plan};
+use super::chain::{self, Source};
+use super::ops::{Fold, Op, Value};
+use super::plan::{Level, Plan, Top};
 use crate::loops::{Each, SHORT_ROW, parts};
 use crate::memory::Scratch;
-use crate::stage::{Patch, Streaming};
+use crate::stage::{Patch, Streaming, read_bits};
+
+const SPILL_BYTES: usize = chain::LONGEST * Link::SPILL_BYTES;
 
 /// Where a tile starts in each operand.
-pub(super) type Offsets = SmallVec<[isize; 16]>;
+type Offsets = SmallVec<[isize; 16]>;
 
 /// What a task does of the one pass of level 0.
-#[derive(Clone)]
 pub(super) enum Share {
     Whole,
     /// Leaves the states of some items there, and stops.
@@ -67,7 +70,9 @@ impl Place {
 }
 
 pub(super) struct Worker<'p> {
-    plan: &'p Plan<'p>,
+    plan: &'p Plan,
+    launch: &'p FusedLaunch<'p>,
+    spills: *mut u8,
     places: Vec<Place>,
     /// The states of the folds of each level.
     states: SmallVec<[*mut u8; 3]>,
@@ -76,49 +81,33 @@ pub(super) struct Worker<'p> {
     _scratch: Scratch,
 }
 
-impl Fold {
-    /// The bytes of the states of that many results, whose lanes are apart or have been merged.
-    fn state_bytes(&self, loops: &FoldLoops, results: usize, lanes_are_apart: bool) -> usize {
-        let blocks = if lanes_are_apart { results } else { results.div_ceil(loops.lanes) };
-        (blocks * loops.lanes * self.kernel.state().bytes()).next_multiple_of(64)
-    }
-}
-
-/// The bytes that one part leaves of one tile.
-pub(super) fn partial_bytes(plan: &Plan<'_>) -> usize {
-    let folds = plan.ops.top_level().flat_map(Op::folds);
-    folds.map(|fold| fold.state_bytes(fold.kernel.loops(plan.isa), plan.tile.1, false)).sum()
-}
-
 impl<'p> Worker<'p> {
-    pub fn new(plan: &'p Plan<'p>) -> Self {
+    pub fn new(plan: &'p Plan, launch: &'p FusedLaunch<'p>) -> Self {
         let (values, buffer_bytes) = (&plan.ops.values, (plan.capacity + MapKernel::MOST_LANES) * plan.widest);
-        let state_bytes = |level: &Level<'_>| {
-            let bytes = |fold: &Fold| fold.state_bytes(fold.kernel.loops(plan.isa), level.results, level.along);
+        let state_bytes = |level: &Level| {
+            let bytes = |fold: &Fold| plan.state_bytes(fold, level.results, level.along);
             plan.ops.ops.iter().map(|op| op.folds().iter().map(bytes).sum()).max().unwrap_or(0)
         };
-        let copies = |may_be_fixed: bool| if may_be_fixed { MapKernel::MOST_LANES } else { plan.capacity };
-        let scalars = values
-            .iter()
-            .filter(|value| value.scalar.is_some())
-            .map(|value| copies(value.may_be_fixed) * value.dtype.size());
-        let others = scalars.chain(plan.levels.iter().map(state_bytes));
-        let (regions, bytes) =
-            others.fold((plan.ops.buffers, plan.ops.buffers * buffer_bytes), |(n, sum), bytes| (n + 1, sum + bytes));
-        let mut scratch = Scratch::new(regions, bytes);
-        let buffers: SmallVec<[*mut u8; 32]> = (0..plan.ops.buffers).map(|_| scratch.take(buffer_bytes)).collect();
-        let place = |value: &super::ops::Value| {
-            let (len, size) = (copies(value.may_be_fixed), value.dtype.size());
-            let buffer = if value.scalar.is_some() { scratch.take(len * size) } else { buffers[value.buffer] };
-            if let Some(bits) = value.scalar {
-                let word = nd_core::backend::repeated(value.dtype, bits);
+        let copies = |value: &Value| value.dtype.size() * value.copies.unwrap_or(plan.capacity);
+        let others =
+            values.iter().filter(|value| value.scalar.is_some()).map(copies).chain(plan.levels.iter().map(state_bytes));
+        let (regions, bytes) = others.fold((2, SPILL_BYTES), |(regions, sum), bytes| (regions + 1, sum + bytes));
+        // An odd number of cache lines spreads the buffers over the cache.
+        let pitch = buffer_bytes.next_multiple_of(128) + 192;
+        let mut scratch = Scratch::new(regions, bytes + plan.ops.buffers * pitch);
+        let buffers = scratch.take(plan.ops.buffers * pitch);
+        let place = |value: &Value| {
+            let buffer = value.scalar.map_or(buffers.wrapping_add(value.buffer * pitch), |scalar| {
+                let (buffer, word) =
+                    (scratch.take(copies(value)), repeated(value.dtype, launch.scalars[scalar].bits()));
                 // SAFETY: the region starts on a cache line, and is rounded up to whole ones.
-                unsafe { std::slice::from_raw_parts_mut(buffer.cast::<u64>(), (len * size).div_ceil(8)).fill(word) };
-            }
+                unsafe { std::slice::from_raw_parts_mut(buffer.cast::<u64>(), copies(value).div_ceil(8)).fill(word) };
+                buffer
+            });
             Place {
                 start: buffer,
                 pitch: 0,
-                is_fixed: value.may_be_fixed,
+                is_fixed: value.copies.is_some(),
                 is_flat: true,
                 buffer,
                 held: (std::ptr::null_mut(), 0, 0),
@@ -126,27 +115,31 @@ impl<'p> Worker<'p> {
         };
         let places = values.iter().map(place).collect();
         let states = plan.levels.iter().map(|level| scratch.take(state_bytes(level))).collect();
-        Self {
-            plan,
-            places,
-            states,
-            faults: Faults::NONE,
-            streaming: plan.streams.then(Streaming::default),
-            _scratch: scratch,
-        }
+        let (spills, streaming) = (scratch.take(SPILL_BYTES), plan.streams.then(Streaming::default));
+        Self { plan, launch, spills, places, states, faults: Faults::NONE, streaming, _scratch: scratch }
     }
 
     /// Evaluates a tile of level 0.
     ///
     /// # Safety
-    /// It lies inside the operands, and no other thread has that share of it.
-    pub unsafe fn run_top(&mut self, offsets: &[isize], rows: (usize, &Axis), columns: (usize, &Axis), share: Share) {
-        // SAFETY: as the caller promises.
+    /// The launch is valid, and no other thread has that share of that tile.
+    pub unsafe fn run_tile(&mut self, index: usize, share: &Share) {
+        let Top { rows, columns, outer, tile, grid } = &self.plan.top;
+        let (line, across) = if index < grid.1 { (0, index) } else { (index / grid.1, index % grid.1) };
+        let (plane, down) = if line < grid.0 { (0, line) } else { (line / grid.0, line % grid.0) };
+        let (row, column) = (down * tile.0, across * tile.1);
+        let mut offsets = Offsets::from_slice(&columns.strides);
+        for (offset, stride) in offsets.iter_mut().zip(&rows.strides) {
+            *offset = *offset * column as isize + stride * row as isize;
+        }
+        locate(outer, plane, &mut offsets);
+        let (rows, columns) = ((tile.0.min(rows.len - row), rows), (tile.1.min(columns.len - column), columns));
+        // SAFETY: the tile lies inside the operands.
         unsafe {
             self.run(
                 0..self.plan.ops.ops.len(),
-                &Rectangle { level: 0, offsets, rows, columns, origin: (0, 0) },
-                &share,
+                &Rectangle { level: 0, offsets: &offsets, rows, columns, origin: (0, 0) },
+                share,
             )
         }
     }
@@ -159,9 +152,10 @@ impl<'p> Worker<'p> {
                 next += 1;
                 match plan.ops.ops[next - 1] {
                     Op::Load { operand, to } => self.bring(self.patch(operand, tile), to, tile, true),
+                    Op::Chain { dtype, ref links } => self.chain(dtype, links, tile, share),
                     Op::Inherit { from, to } => self.bring(self.inherited(from, tile), to, tile, false),
                     Op::Map { kernel, ref arguments, to } => self.map(kernel, arguments, to, tile, share),
-                    Op::Call { kernel, ref arguments, to } => self.call(kernel, arguments, to, tile, share),
+                    Op::Call { ref kernel, ref arguments, to } => self.call(kernel, arguments, to, tile, share),
                     Op::Store { operand, from } => self.store(operand, from, tile),
                     Op::Pass { end, ref folds } => {
                         self.pass(next..end, folds, tile, share);
@@ -175,7 +169,7 @@ impl<'p> Worker<'p> {
     #[inline]
     fn patch(&self, operand: usize, tile: &Rectangle<'_>) -> Patch {
         let [rows, columns] = [tile.rows, tile.columns].map(|(len, axis)| (len, axis.strides[operand]));
-        Patch::new(&self.plan.launch.operands[operand], tile.offsets[operand], rows, columns)
+        Patch::new(&self.launch.operands[operand], tile.offsets[operand], rows, columns)
     }
 
     /// A value of the level before, repeated for each item of its results.
@@ -208,15 +202,15 @@ impl<'p> Worker<'p> {
         if is_usable {
             (place.start, place.pitch, place.is_fixed) = (patch.start, patch.row_stride * size, false);
             place.is_flat = rows == 1 || patch.row_stride == patch.columns as isize;
-            if is_steady && self.plan.is_large {
-                patch.prefetch_next();
-            }
             return;
         }
         let (is_wide, rows_repeat) = (rows == 1 || patch.columns >= SHORT_ROW, rows == 1 || patch.row_stride == 0);
-        place.is_fixed = value.may_be_fixed && patch.column_stride == 0 && (is_wide || rows_repeat);
-        if place.is_fixed {
-            patch.columns = MapKernel::MOST_LANES;
+        place.is_fixed = value.copies.is_some() && patch.column_stride == 0 && (is_wide || rows_repeat);
+        if let Some(copies) = value.copies.filter(|_| place.is_fixed) {
+            if copies == 1 && patch.dtype == value.dtype {
+                return (place.start, place.pitch, place.is_flat) = (patch.start, patch.row_stride * size, rows_repeat);
+            }
+            patch.columns = copies;
         }
         if rows_repeat && (is_wide || place.is_fixed) {
             patch.rows = 1;
@@ -230,11 +224,11 @@ impl<'p> Worker<'p> {
         }
     }
 
-    /// Chooses where a value is computed: in its output, or else in its buffer.
+    /// Chooses where a value is computed: in its output if it `may_write` there, or else in its buffer.
     #[inline]
     fn make_room(&mut self, to: usize, tile: &Rectangle<'_>, may_write: bool) {
         let value = &self.plan.ops.values[to];
-        let output = value.output.filter(|_| self.streaming.is_none() && may_write);
+        let output = value.output.filter(|_| may_write);
         let patch = output.map(|operand| self.patch(operand, tile)).filter(|patch| self.is_usable(patch, to, tile));
         let (place, columns) = (&mut self.places[to], tile.columns.0 as isize);
         let (start, stride) = patch.map_or((place.buffer, columns), |patch| (patch.start, patch.row_stride));
@@ -254,7 +248,7 @@ impl<'p> Worker<'p> {
 
     #[inline]
     unsafe fn map(&mut self, kernel: &MapKernel, arguments: &[usize], to: usize, tile: &Rectangle<'_>, share: &Share) {
-        self.make_room(to, tile, matches!(share, Share::Whole));
+        self.make_room(to, tile, self.streaming.is_none() && matches!(share, Share::Whole));
         let (runs, len) = self.runs(arguments.iter().copied().chain([to]), tile);
         // No built-in formula has more operands.
         let (mut pointers, mut fixed) = ([std::ptr::null_mut(); 5], 0);
@@ -269,16 +263,48 @@ impl<'p> Worker<'p> {
         }
     }
 
+    unsafe fn chain(&mut self, dtype: DType, links: &[(Action, Source)], tile: &Rectangle<'_>, share: &Share) {
+        let (mut streamed, mut is_flat) = (None, true);
+        for &(_, source) in links {
+            if let Source::Output(to) = source {
+                let streams = self.streaming.is_some() && streamed.is_none() && self.plan.ops.values[to].users == 1;
+                self.make_room(to, tile, (streams || self.streaming.is_none()) && matches!(share, Share::Whole));
+                streamed = streamed.or((streams && self.places[to].start != self.places[to].buffer).then_some(to));
+            }
+            if let Source::Input(value) | Source::Output(value) = source {
+                is_flat &= self.places[value].is_flat;
+            }
+        }
+        let shape = if is_flat { (1, tile.rows.0 * tile.columns.0) } else { (tile.rows.0, tile.columns.0) };
+        let of_value = |action: Action, value: usize| {
+            let place = &self.places[value];
+            Link::new(action, if place.is_fixed { Extent::One } else { Extent::Run }, place.start, place.pitch)
+        };
+        let mut bound = [const { MaybeUninit::<Link>::uninit() }; 4 * chain::LONGEST];
+        for (link, &(action, source)) in bound[..links.len()].iter_mut().zip(links) {
+            link.write(match source {
+                Source::Output(value) if streamed == Some(value) => of_value(Action::Stream, value),
+                Source::Input(value) | Source::Output(value) => of_value(action, value),
+                Source::Spill(spill) => {
+                    Link::new(action, Extent::Spill, self.spills.wrapping_add(spill * Link::SPILL_BYTES), 0)
+                }
+                Source::None => Link::new(action, Extent::Spill, self.spills, 0),
+            });
+        }
+        // SAFETY: the links have just been written. The rest is as in `map`, and `streaming` fences.
+        unsafe { Link::run(self.plan.isa, dtype, shape, bound[..links.len()].assume_init_mut()) };
+    }
+
     unsafe fn call(&mut self, kernel: &Kernel, arguments: &[usize], to: usize, tile: &Rectangle<'_>, share: &Share) {
         let results = to..to + kernel.program().output_dtypes.len();
-        results.clone().for_each(|to| self.make_room(to, tile, matches!(share, Share::Whole)));
+        results
+            .clone()
+            .for_each(|to| self.make_room(to, tile, self.streaming.is_none() && matches!(share, Share::Whole)));
         let (runs, len) = self.runs(arguments.iter().copied().chain(results.clone()), tile);
         for row in 0..runs {
             let column = |&argument: &usize| match (&self.places[argument], self.plan.ops.values[argument].dtype) {
-                // SAFETY: a fixed row is at least a word of copies.
-                (place, dtype) if place.is_fixed => Column::Same(
-                    Literal::from_bits(dtype.bits(), unsafe { place.row(row).cast::<u64>().read() }).bits(),
-                ),
+                // SAFETY: a fixed row has its element.
+                (place, dtype) if place.is_fixed => Column::Same(unsafe { read_bits(place.row(row), dtype) }),
                 (place, _) => Column::Each(place.row(row)),
             };
             let inputs: SmallVec<[Column; 16]> = arguments.iter().map(column).collect();
@@ -335,7 +361,7 @@ impl<'p> Worker<'p> {
                 for fold in folds {
                     let loops = fold.kernel.loops(plan.isa);
                     let (blocks, bytes) =
-                        (results.len().div_ceil(loops.lanes), fold.state_bytes(loops, results.len(), false));
+                        (results.len().div_ceil(loops.lanes), plan.state_bytes(fold, results.len(), false));
                     let mut states = own;
                     if let Share::Merge { states: first, parts, bytes } = *share {
                         states = first.add(saved);
@@ -347,9 +373,15 @@ impl<'p> Worker<'p> {
                         first.add(saved).copy_from_nonoverlapping(states, bytes);
                     } else {
                         let to = self.places[fold.to].row(row).add(results.start * fold.kernel.output().size());
-                        (loops.finish)(to, states, blocks, level.count() as f64, fold.parameter);
+                        (loops.finish)(
+                            to,
+                            states,
+                            blocks,
+                            level.count() as f64,
+                            self.launch.scalars[fold.parameter].get(),
+                        );
                     }
-                    (own, saved) = (own.add(fold.state_bytes(loops, level.results, level.along)), saved + bytes);
+                    (own, saved) = (own.add(plan.state_bytes(fold, level.results, level.along)), saved + bytes);
                 }
             }
         }
@@ -378,7 +410,7 @@ impl<'p> Worker<'p> {
                 *offset = if at == position { 0 } else { base } + first as isize * level.run.strides[at];
             }
             locate(&level.runs, run, &mut offsets);
-            let sides = ((results, outer.columns.1), (len, level.run));
+            let sides = ((results, outer.columns.1), (len, &level.run));
             let (rows, columns) = if level.along { sides } else { (sides.1, sides.0) };
             // SAFETY: the tile lies inside the operands, and a vector that reaches past a value does so in a buffer.
             unsafe {
@@ -400,7 +432,7 @@ impl<'p> Worker<'p> {
                         states,
                         &Sweep::new(&inputs, loops.lanes, level.along, (results, len), positions, item == items.start),
                     );
-                    states = states.add(fold.state_bytes(loops, level.results, level.along));
+                    states = states.add(plan.state_bytes(fold, level.results, level.along));
                 }
             }
             item += len;

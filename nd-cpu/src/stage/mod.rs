@@ -10,7 +10,6 @@ mod transpose;
 
 use nd_core::DType;
 use nd_core::backend::Operand;
-use nd_core::kernel::prefetch_ahead;
 use nd_core::lanes::Isa;
 
 pub(crate) use stream::{Streaming, pays_to_stream};
@@ -42,6 +41,20 @@ macro_rules! by_size {
             _ => $($function)::+::<u64>($($argument),*),
         }
     };
+}
+
+/// The bits of one element, zero-extended.
+///
+/// # Safety
+/// It is readable and aligned.
+#[inline]
+pub(crate) unsafe fn read_bits(element: *const u8, dtype: DType) -> u64 {
+    unsafe fn read<T: Into<u64>>(element: *const u8) -> u64 {
+        // SAFETY: as the caller promises.
+        unsafe { element.cast::<T>().read().into() }
+    }
+    // SAFETY: as the caller promises.
+    unsafe { by_size!(dtype, read(element)) }
 }
 
 impl Patch {
@@ -107,17 +120,6 @@ impl Patch {
             } else {
                 by_size!(patch.dtype, gather::gather(isa, patch, tile.cast(), pitch));
             }
-        }
-    }
-
-    /// Asks for the cache lines of the patch that follows this one, whose rows are plain.
-    #[inline]
-    pub fn prefetch_next(&self) {
-        let bytes = self.columns * self.dtype.size();
-        if self.rows == 1 {
-            (0..bytes)
-                .step_by(64)
-                .for_each(|line| prefetch_ahead(self.start.wrapping_add(bytes + line).wrapping_sub(2048)));
         }
     }
 

@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::launch::stride;
 use super::{Fused, Fuser, MOST_EXPRESSIONS, Needs, Output, Tie, Variable};
-use crate::backend::{FusedLaunch, Work};
+use crate::backend::{Fusion, Work};
 use crate::eval::{Raw, Reduced};
 use crate::layout::Shape;
 use crate::lazy::evaluate::{Entry, Root};
@@ -76,10 +76,12 @@ impl<'g> Fuser<'_, 'g> {
         let mut next = 0;
         while let Some(&at) = found.get(next).filter(|_| next < MOST_EXPRESSIONS) {
             match &self.entries[at].expression.operation {
-                Operation::Reduce { reduced, .. } if reduced.shape[..] == *space && reduced.count > 1 => {
-                    return Some(reduced);
+                Operation::Reduce(reduction)
+                    if reduction.reduced.shape[..] == *space && reduction.reduced.count > 1 =>
+                {
+                    return Some(&reduction.reduced);
                 }
-                Operation::Reduce { .. } => {}
+                Operation::Reduce(_) => {}
                 _ => {
                     for place in 0..self.entries[at].arrays.len() {
                         let operand = self.entries[at].arrays[place];
@@ -119,7 +121,7 @@ impl<'g> Fuser<'_, 'g> {
         };
         let runs_once = tie.iter().flatten().count()
             == self.fused.variables.iter().filter(|variable| variable.level <= level).count();
-        if !runs_once || level + 1 == FusedLaunch::MOST_LEVELS || (level > 0 && self.is_better_alone(at, reduced)) {
+        if !runs_once || level + 1 == Fusion::MOST_LEVELS || (level > 0 && self.is_better_alone(at, reduced)) {
             return Err(Needs(at));
         }
         if level + 1 == self.fused.levels {
@@ -150,7 +152,7 @@ impl<'g> Fuser<'_, 'g> {
         let Fused { nodes, inputs, .. } = &self.fused;
         let (rows, len): (usize, usize) = (self.lens_of(0).product(), self.lens_of(1).product());
         let spacing = |level| {
-            let of = |variable| inputs.iter().map(|(raw, tie)| stride(raw, tie, variable).unsigned_abs()).max();
+            let of = |variable| inputs.iter().map(|(raw, tie)| stride(&raw.layout, tie, variable).unsigned_abs()).max();
             self.variables_of(level).map(of).min().flatten().unwrap_or(usize::MAX)
         };
         if len <= SHORT || (spacing(1) <= spacing(0) && (len <= LONG || rows >= MANY_ROWS)) {

@@ -6,11 +6,12 @@
 mod launch;
 mod levels;
 
+pub(super) use launch::Recipe;
 use smallvec::{SmallVec, smallvec};
 
 use super::evaluate::{Entry, Root, deepest_missing};
-use super::term::{Expression, Operation, Term};
-use crate::backend::{FusedLaunch, Node, NodeList, Work};
+use super::term::{Expression, Operation, Reduction, Term};
+use crate::backend::{Fusion, Node, NodeList, Work};
 use crate::eval::Raw;
 use crate::kernel::MapKernel;
 use crate::layout::Shape;
@@ -18,7 +19,7 @@ use crate::ops::convert;
 use crate::{DType, Literal};
 
 /// The most expressions in a launch, which also bounds the recursion here.
-const MOST_EXPRESSIONS: usize = 384;
+pub(super) const MOST_EXPRESSIONS: usize = 384;
 /// The most reductions in a launch of which each needs the one before. A pass may compute again all that precedes it,
 /// so their code and time grow as the square.
 const MOST_CHAINED: u8 = 8;
@@ -57,14 +58,27 @@ struct Output {
 /// A launch but for its outputs.
 pub(super) struct Fused {
     /// What to call it in an error.
-    pub name: &'static str,
+    name: &'static str,
     nodes: Vec<Node>,
     outputs: SmallVec<[Output; 1]>,
     inputs: Vec<(Raw, Tie)>,
-    scalars: SmallVec<[Literal; 8]>,
+    pub scalars: Vec<Literal>,
+    /// The address of each scalar in its term.
+    pub origins: Vec<usize>,
     variables: SmallVec<[Variable; 4]>,
     levels: usize,
     block_size: Option<usize>,
+}
+
+impl Fused {
+    /// The entry and the target of each output. A call has an output for each result.
+    pub fn outputs(&self) -> impl Iterator<Item = (usize, Option<&Raw>)> {
+        self.outputs.iter().map(|output| (output.entry, output.target.as_ref()))
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = &Raw> {
+        self.inputs.iter().map(|(raw, _)| raw)
+    }
 }
 
 pub(super) struct Fuser<'a, 'g> {
@@ -91,7 +105,17 @@ impl<'a, 'g> Fuser<'a, 'g> {
     pub fn fuse(entries: &'a mut [Entry<'g>], attempt: usize, roots: &[Root<'_>]) -> Result<Fused, Needs> {
         let (outputs, scalars, variables, path, visited, chained, row_reductions) = Default::default();
         let (nodes, inputs) = (Vec::with_capacity(32), Vec::with_capacity(8));
-        let fused = Fused { name: "eval", nodes, outputs, inputs, scalars, variables, levels: 1, block_size: None };
+        let fused = Fused {
+            name: "eval",
+            nodes,
+            outputs,
+            inputs,
+            scalars,
+            origins: Vec::new(),
+            variables,
+            levels: 1,
+            block_size: None,
+        };
         let mut fuser = Self { entries, attempt, fused, path, visits: 0, visited, chained, row_reductions };
         fuser.choose_outputs(roots);
         for output in 0..fuser.fused.outputs.len() {
@@ -134,9 +158,10 @@ impl<'a, 'g> Fuser<'a, 'g> {
     }
 
     /// Equal scalars stay apart, or the code would depend on their values.
-    fn scalar(&mut self, value: Literal) -> Result<usize, Needs> {
+    fn scalar(&mut self, value: &Literal) -> Result<usize, Needs> {
+        self.fused.origins.push(std::ptr::from_ref(value).addr());
         self.fused.scalars.push(value.cast(value.dtype().compute()));
-        if self.fused.scalars.len() > FusedLaunch::MOST_SCALARS {
+        if self.fused.scalars.len() > Fusion::MOST_SCALARS {
             Err(self.too_large())
         } else {
             Ok(self.fused.scalars.len() - 1)
@@ -156,7 +181,7 @@ impl<'a, 'g> Fuser<'a, 'g> {
             inputs.len() - 1
         });
         let operand = outputs.len() + input;
-        if operand >= FusedLaunch::MOST_OPERANDS {
+        if operand >= Fusion::MOST_OPERANDS {
             return Err(self.too_large());
         }
         Ok(self.add(Work::Load(operand), NodeList::new(), raw.dtype, self.level_of(&tie)))
@@ -192,7 +217,7 @@ impl<'a, 'g> Fuser<'a, 'g> {
 
     /// The nodes of an entry's operands, which are broadcast against `tie`, and their innermost level.
     fn operands(&mut self, at: usize, tie: &Tie) -> Result<(NodeList, usize), Needs> {
-        if self.entries[at].depth > DEEP
+        if self.entries[at].expression.depth > DEEP
             && let Some(deepest) = deepest_missing(self.entries, at)
         {
             self.visit(deepest, &broadcast(tie, &self.entries[deepest].expression.shape))?;
@@ -201,7 +226,7 @@ impl<'a, 'g> Fuser<'a, 'g> {
         for operand in &self.entries[at].expression.operands {
             nodes.push(match operand {
                 Term::Scalar(value) => {
-                    let scalar = self.scalar(*value)?;
+                    let scalar = self.scalar(value)?;
                     self.add(Work::Scalar(scalar), NodeList::new(), value.dtype(), 0)
                 }
                 Term::Array(array) => {
@@ -247,10 +272,11 @@ impl<'a, 'g> Fuser<'a, 'g> {
                 call if self.entries[call].is_known() => return self.load(call, *result, tie),
                 call => self.visit(call, tie)? + 1 + result,
             },
-            Operation::Reduce { kernel, axes, parameter, reduced, .. } => {
+            Operation::Reduce(reduction) => {
+                let Reduction { kernel, axes, parameter, reduced, .. } = &**reduction;
                 let level = self.level_of(tie);
                 let inner = self.enter(at, tie, reduced, axes.keep)?;
-                let work = Work::Reduce(kernel, self.scalar((*parameter).into())?);
+                let work = Work::Reduce(kernel, self.scalar(&(*parameter).into())?);
                 let arguments = self.operands(at, &inner)?.0;
                 let node = self.add(work, arguments, *dtype, level);
                 if self.chained[node] > MOST_CHAINED {
