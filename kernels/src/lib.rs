@@ -10,10 +10,30 @@ pub mod nvrtc;
 #[cfg(feature = "precompiled")]
 mod precompiled;
 mod primitives;
+mod routine;
 mod source;
 mod unit;
 
 pub use custom::{Custom, ItemUnit, LevelShape, MapUnit, RowUnit, Stride};
 #[cfg(feature = "precompiled")]
 pub use precompiled::precompiled;
+pub use routine::Routine;
 pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, OLDEST_GENERATION, Unit};
+
+/// Hands the names of the archives to a macro. ND4J's scalar and broadcast modules are opcodes for the pairwise
+/// formulas, and have none of their own.
+macro_rules! with_modules {
+    ($then:ident) => {
+        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce")
+    };
+}
+#[cfg(feature = "precompiled")]
+use with_modules;
+
+/// The names of the archives.
+pub const MODULES: &[&str] = {
+    macro_rules! list {
+        ($($name:literal)*) => { &[$($name),*] };
+    }
+    with_modules!(list)
+};

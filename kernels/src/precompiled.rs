@@ -2,21 +2,21 @@
 
 use std::io::Read;
 
-use nd_core::ops::Module;
 use ruzstd::decoding::{Dictionary, FrameDecoder, StreamingDecoder};
 
 use crate::Unit;
 use crate::archive::Archive;
 
-fn archive(module: Module) -> Option<Archive<'static>> {
-    Archive::parse(match module {
-        Module::Reduce => include_bytes!("../modules/reduce.bin"),
-        Module::Reduce3 => include_bytes!("../modules/reduce3.bin"),
-        Module::Transform => include_bytes!("../modules/transform.bin"),
-        // These three are opcodes for the same formulas.
-        Module::Pairwise | Module::Scalar | Module::Broadcast => include_bytes!("../modules/pairWiseTransform.bin"),
-        Module::IndexReduce => include_bytes!("../modules/indexReduce.bin"),
-    })
+fn archive(module: &str) -> Option<Archive<'static>> {
+    macro_rules! find {
+        ($($name:literal)*) => {
+            match module {
+                $($name => Archive::parse(include_bytes!(concat!("../modules/", $name, ".bin"))),)*
+                _ => None,
+            }
+        };
+    }
+    crate::with_modules!(find)
 }
 
 /// The PTX of a built-in unit, as text that ends in a zero byte.
@@ -41,7 +41,7 @@ mod tests {
             let stored = archive(unit.module().unwrap()).unwrap().find(name).map(|entry| entry.fingerprint);
             assert_eq!(stored, Some(fingerprint(&unit.source())), "{name} is stale: run `cargo xtask kernels`");
         }
-        for entry in Module::ALL.into_iter().flat_map(|module| archive(module).unwrap().entries) {
+        for entry in crate::MODULES.iter().flat_map(|module| archive(module).unwrap().entries) {
             assert!(units.contains_key(entry.name), "{} is left over: run `cargo xtask kernels`", entry.name);
         }
     }

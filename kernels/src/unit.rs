@@ -7,6 +7,7 @@ use nd_core::kernel::{MapKernel, PairKernel, ReduceKernel};
 use nd_core::ops::{Builtin, Module, builtins};
 
 use crate::emit::{Emitter, FLAGS, emit};
+use crate::routine::{ROUTINES, Routine};
 
 /// The name of every unit's one kernel.
 pub const ENTRY_POINT: &std::ffi::CStr = c"run";
@@ -34,6 +35,8 @@ pub enum Loop {
     FewPairs(&'static PairKernel),
     /// `pairs.cuh`, with 128 rows of x in a block, unless they are f64.
     ManyPairs(&'static PairKernel),
+    /// A variant of a template of its own.
+    Routine(&'static Routine, usize),
 }
 
 impl Loop {
@@ -47,6 +50,7 @@ impl Loop {
             Self::Short(kernel) => ("short", kernel.name()),
             Self::FewPairs(kernel) => ("few_pairs", kernel.name()),
             Self::ManyPairs(kernel) => ("many_pairs", kernel.name()),
+            Self::Routine(routine, _) => ("", routine.name),
         }
     }
 }
@@ -95,22 +99,31 @@ impl Unit {
             };
             shapes.into_iter().map(move |shape| Self::new(shape, dtypes.iter().copied()))
         });
-        units.flat_map(|unit| [unit.for_generation(u32::MAX), unit]).map(|unit| (unit.name(), unit)).collect()
+        let routines = ROUTINES.iter().flat_map(|routine| {
+            (routine.forms)().into_iter().map(|(dtypes, variant)| Self::new(Loop::Routine(routine, variant), dtypes))
+        });
+        units
+            .chain(routines)
+            .flat_map(|unit| [unit.for_generation(u32::MAX), unit])
+            .map(|unit| (unit.name(), unit))
+            .collect()
     }
 
     /// A name such as `add.dense.f32.f32.f32`, which is unique among the built-in units.
     pub fn name(&self) -> String {
         let (shape, kernel) = self.shape.names();
+        let shape = if let Loop::Routine(_, variant) = self.shape { &variant.to_string() } else { shape };
         let name = self.dtypes.iter().fold(format!("{kernel}.{shape}"), |name, dtype| format!("{name}.{dtype}"));
         if self.generation == OLDEST_GENERATION { name } else { format!("{name}.sm{}0", self.generation) }
     }
 
-    /// The module that has it precompiled, if it is built in.
-    pub fn module(&self) -> Option<Module> {
+    /// Which of the [`MODULES`](crate::MODULES) has it precompiled, if it is built in.
+    pub fn module(&self) -> Option<&'static str> {
         match self.shape {
-            Loop::Dense(kernel) | Loop::Strided(kernel) => kernel.module(),
-            Loop::Packed(kernel) | Loop::Spread(kernel) | Loop::Short(kernel) => Some(kernel.module()),
-            Loop::FewPairs(_) | Loop::ManyPairs(_) => Some(Module::Reduce3),
+            Loop::Dense(kernel) | Loop::Strided(kernel) => kernel.module().map(Module::name),
+            Loop::Packed(kernel) | Loop::Spread(kernel) | Loop::Short(kernel) => Some(kernel.module().name()),
+            Loop::FewPairs(_) | Loop::ManyPairs(_) => Some(Module::Reduce3.name()),
+            Loop::Routine(routine, _) => Some(routine.module),
         }
     }
 
@@ -135,6 +148,7 @@ impl Unit {
             Loop::Strided(kernel) => 4 << usize::from(kernel.is_light() || self.widest() < 8),
             Loop::Short(kernel) if kernel.state().count() > 2 => 2,
             Loop::Packed(_) | Loop::Spread(_) | Loop::Short(_) => 16 >> item_bytes().max(4).ilog2().min(4),
+            Loop::Routine(..) => 1,
             Loop::FewPairs(_) => 4,
             Loop::ManyPairs(_) => 4 << usize::from(self.widest() < 8),
         }
@@ -164,6 +178,7 @@ impl Unit {
                 self.pairs(&mut code, kernel);
                 include_str!("../templates/pairs.cuh")
             }
+            Loop::Routine(routine, variant) => return (routine.source)(&self.dtypes, variant),
         };
         code.operands(&self.dtypes, 1);
         let constants = [

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
 
-use nd_core::ops::Module;
 use nd_kernels::Unit;
 use nd_kernels::archive::{Archive, Entry, fingerprint};
 use nd_kernels::nvrtc::{self, Target};
@@ -21,7 +20,7 @@ const COMPRESSION_LEVEL: i32 = 19;
 fn main() -> Result<()> {
     let units = Unit::all_builtin();
     match std::env::args().skip(1).collect::<Vec<_>>().iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        ["kernels"] => Module::ALL.into_iter().try_for_each(|module| update(module, &units))?,
+        ["kernels"] => nd_kernels::MODULES.iter().try_for_each(|module| update(module, &units))?,
         ["source", name] => {
             print!("{}", units.get(name).ok_or("no such unit: an example is exp.dense.f32.f32")?.source())
         }
@@ -46,7 +45,7 @@ fn compile(unit: &Unit) -> Result<Vec<u8>> {
         .into_bytes())
 }
 
-fn update(module: Module, units: &BTreeMap<String, Unit>) -> Result<()> {
+fn update(module: &str, units: &BTreeMap<String, Unit>) -> Result<()> {
     let own = units.iter().filter(|(_, unit)| unit.module() == Some(module));
     let sources: Vec<(&str, String)> = own.map(|(name, unit)| (name.as_str(), unit.source())).collect();
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../kernels/modules/{module}.bin"));

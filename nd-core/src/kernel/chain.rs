@@ -3,7 +3,9 @@
 //! A loop for each op would read one operand after another and then write, which leaves memory idle in between. A chain
 //! is interpreted anew for every few vectors, so it reads all its operands at once, as a compiled expression would.
 
-use super::MapKernel;
+use std::ops::Range;
+
+use super::{MapKernel, prefetch_ahead};
 use crate::DType;
 use crate::formula::arithmetic::{max, min};
 use crate::lanes::{Isa, OneLane, Real, Target, Value, Vector, per_isa};
@@ -17,6 +19,8 @@ pub enum Action {
     Store,
     /// `y = x`, past the cache. A chain has at most one, and its thread has to fence before the data is read.
     Stream,
+    /// Asks for a later part of `y`, which is in main memory.
+    Prefetch,
     /// `x = x + y`
     Add,
     /// `x = x - y`
@@ -143,6 +147,7 @@ unsafe fn sweep<T: Real, E: Vector>(len: usize, mut overlap: usize, links: &[Lin
     while next < len {
         // The last vector moves back to end with the data, and recomputes what it overlaps.
         let (at, mut x) = (next.min(len - E::LANES), Value::<E, T>::of(0));
+        let new = next - at..E::LANES - overlap;
         for link in links {
             let place = link.start.cast::<T>().wrapping_add(at & link.moves);
             macro_rules! actions {
@@ -172,7 +177,8 @@ unsafe fn sweep<T: Real, E: Vector>(len: usize, mut overlap: usize, links: &[Lin
                 actions! {
                     Load |y| x = y(),
                     Store |_| E::store(place, x),
-                    Stream |_| if place.addr() % 64 == 0 { E::stream(place, x) } else { E::store(place, x) },
+                    Stream |_| stream(place, x, new.clone()),
+                    Prefetch |_| (0..E::LANES).step_by(64 / size_of::<T>()).for_each(|at| prefetch_ahead(place.add(at))),
                     Add |y| x = x + y(),
                     Sub |y| x = x - y(),
                     Rsub |y| x = y() - x,
@@ -191,5 +197,29 @@ unsafe fn sweep<T: Real, E: Vector>(len: usize, mut overlap: usize, links: &[Lin
             }
         }
         next += E::LANES - std::mem::take(&mut overlap);
+    }
+}
+
+/// Streams the `new` lanes. One ordinary store among streamed ones would hold them all up while it fetches its line.
+#[inline(always)]
+unsafe fn stream<T: Real, E: Vector>(to: *mut T, x: Value<E, T>, new: Range<usize>) {
+    // SAFETY: the caller provides room for all lanes, which a spill also has.
+    unsafe {
+        if new.len() == E::LANES && to.addr().is_multiple_of(64) {
+            return E::stream(to, x);
+        }
+        #[cfg(target_arch = "x86_64")]
+        if E::LANES * size_of::<T>() >= 64 {
+            let mut spill = std::mem::MaybeUninit::<[u64; Link::SPILL_BYTES / 8]>::uninit();
+            E::store(spill.as_mut_ptr().cast(), x);
+            for word in new.start * size_of::<T>() / 4..new.end * size_of::<T>() / 4 {
+                std::arch::x86_64::_mm_stream_si32(
+                    to.cast::<i32>().add(word),
+                    spill.as_ptr().cast::<i32>().add(word).read(),
+                );
+            }
+            return;
+        }
+        E::store(to, x)
     }
 }

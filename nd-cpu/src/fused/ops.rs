@@ -91,9 +91,9 @@ pub(super) struct Ops {
 }
 
 impl Ops {
-    /// See [`schedule`] for `keeps`.
-    pub fn new(fusion: &Fusion, keeps: bool) -> Self {
-        let mut list = List { fusion, ops: Vec::new(), values: Vec::new(), latest: vec![0; fusion.nodes.len()] };
+    /// See [`schedule`] for `keeps`. Chains prefetch the operands that are `far`, in main memory.
+    pub fn new(fusion: &Fusion, keeps: bool, far: Vec<bool>) -> Self {
+        let mut list = List { fusion, far, ops: Vec::new(), values: Vec::new(), latest: vec![0; fusion.nodes.len()] };
         list.add_level(&schedule(&fusion.nodes, keeps), 0, &[]);
         Self { buffers: list.share_buffers(), ops: list.ops, values: list.values }
     }
@@ -108,6 +108,8 @@ impl Ops {
 /// Ops under construction.
 struct List<'a> {
     fusion: &'a Fusion,
+    /// Whether each operand has yet to be prefetched.
+    far: Vec<bool>,
     ops: Vec<Op>,
     values: Vec<Value>,
     /// The value of each node, or of its first result.
@@ -235,6 +237,14 @@ impl List<'_> {
     fn add_chain(&mut self, nodes: &[usize], level: usize) {
         let Some(dtype) = nodes.first().map(|&first| self.fusion.nodes[first].dtype) else { return };
         let mut links = chain::links(&self.fusion.nodes, nodes);
+        for (_, source) in links.clone() {
+            if let Source::Input(node) = source
+                && let Work::Load(operand) = self.fusion.nodes[node].work
+                && std::mem::take(&mut self.far[operand])
+            {
+                links.insert(0, (Action::Prefetch, source));
+            }
+        }
         // All that it inherits comes first.
         for (_, source) in &mut links {
             if let Source::Input(node) = source {

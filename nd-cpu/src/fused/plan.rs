@@ -1,6 +1,6 @@
 //! How a fused expression is cut into tiles. It depends on the shape alone, so the thread count changes no result.
 
-use nd_core::backend::{Axis, FusedLaunch, Fusion, Nest, Node, Work, steps, transposed_axis};
+use nd_core::backend::{Axis, FusedLaunch, Fusion, Nest, Node, Operand, Work, steps, transposed_axis};
 
 use super::chain;
 use super::ops::{Fold, Op, Ops};
@@ -14,6 +14,8 @@ use crate::stage::pays_to_stream;
 const TILE_BYTES: usize = 8 << 10;
 /// The same for a single chain, which keeps nothing in the cache.
 const CHAIN_TILE_BYTES: usize = 64 << 10;
+/// An operand of this size is taken to be in main memory.
+const FAR_BYTES: usize = 8 << 20;
 /// The longest rows whose values stay from one pass to the next, in the second-level cache.
 const LONGEST_KEPT: usize = 16 << 10;
 /// What an element of a light op costs in the cache, in bytes moved.
@@ -179,7 +181,12 @@ impl Plan {
         } else {
             Level::all(launch, tile)
         };
-        let (ops, tiles) = (Ops::new(launch, keeps), steps(&top.outer) * top.grid.0 * top.grid.1);
+        let is_far = |(at, operand): (usize, &Operand)| {
+            let moving = launch.levels.iter().flatten().filter(|axis| axis.strides[at] != 0);
+            moving.map(|axis| axis.len).fold(operand.dtype.size(), usize::saturating_mul) >= FAR_BYTES
+        };
+        let ops = Ops::new(launch, keeps, launch.operands.iter().enumerate().map(is_far).collect());
+        let tiles = steps(&top.outer) * top.grid.0 * top.grid.1;
 
         let points = launch.levels[..=main].iter().map(|axes| steps(axes)).product::<usize>();
         let moved = |stores_only: bool| {

@@ -280,19 +280,26 @@ impl<'p> Worker<'p> {
             let place = &self.places[value];
             Link::new(action, if place.is_fixed { Extent::One } else { Extent::Run }, place.start, place.pitch)
         };
-        let mut bound = [const { MaybeUninit::<Link>::uninit() }; 4 * chain::LONGEST];
-        for (link, &(action, source)) in bound[..links.len()].iter_mut().zip(links) {
-            link.write(match source {
+        let (mut bound, mut count) = ([const { MaybeUninit::<Link>::uninit() }; 6 * chain::LONGEST], 0);
+        let spill = |spill: usize| self.spills.wrapping_add(spill * Link::SPILL_BYTES);
+        for &(action, source) in links {
+            let link = match source {
+                Source::Input(value)
+                    if action == Action::Prefetch && self.places[value].start == self.places[value].buffer =>
+                {
+                    continue;
+                }
+                Source::Input(value) if action == Action::Prefetch && self.places[value].is_fixed => continue,
                 Source::Output(value) if streamed == Some(value) => of_value(Action::Stream, value),
                 Source::Input(value) | Source::Output(value) => of_value(action, value),
-                Source::Spill(spill) => {
-                    Link::new(action, Extent::Spill, self.spills.wrapping_add(spill * Link::SPILL_BYTES), 0)
-                }
+                Source::Spill(at) => Link::new(action, Extent::Spill, spill(at), 0),
                 Source::None => Link::new(action, Extent::Spill, self.spills, 0),
-            });
+            };
+            bound[count].write(link);
+            count += 1;
         }
         // SAFETY: the links have just been written. The rest is as in `map`, and `streaming` fences.
-        unsafe { Link::run(self.plan.isa, dtype, shape, bound[..links.len()].assume_init_mut()) };
+        unsafe { Link::run(self.plan.isa, dtype, shape, bound[..count].assume_init_mut()) };
     }
 
     unsafe fn call(&mut self, kernel: &Kernel, arguments: &[usize], to: usize, tile: &Rectangle<'_>, share: &Share) {
