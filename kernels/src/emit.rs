@@ -30,12 +30,16 @@ pub(crate) struct Emitter {
 pub(crate) struct Callee {
     number: usize,
     takes_faults: bool,
+    /// Whether it may stay out of line.
+    is_apart: bool,
 }
 
 impl Callee {
     /// A call, given its inputs and then its memories.
     pub fn call(self, arguments: impl IntoIterator<Item = String>) -> String {
-        format!("f_{}({})", self.number, list(arguments.into_iter().chain(self.takes_faults.then(|| "faults".into()))))
+        let arguments = list(arguments.into_iter().chain(self.takes_faults.then(|| "faults".into())));
+        let call = format!("f_{}({arguments})", self.number);
+        if self.is_apart { format!("opaque({call})") } else { call }
     }
 }
 
@@ -67,6 +71,23 @@ fn fields(dtypes: impl Iterator<Item = DType>) -> Vec<String> {
 /// The type of `memory.cuh` that stands for a memory.
 pub(crate) fn memory_type(memory: &Memory) -> String {
     format!("Memory<{}_t, {}>", memory.dtype, memory.rank)
+}
+
+/// Defines a function that hides where each field of some results came from, and costs no instruction.
+///
+/// NVRTC 12.0 and 13.0 can hang on a loop that carries the fields of a struct that a call has returned.
+fn opaque(number: usize, results: &[Var]) -> String {
+    let hide = |(at, var): (usize, &Var)| {
+        let (word, register) = match var.dtype {
+            DType::F32 => ("f32", 'f'),
+            DType::F64 => ("f64", 'd'),
+            DType::I64 | DType::U64 => ("u64", 'l'),
+            _ => ("u32", 'r'),
+        };
+        format!("{word} w{at} = r.v{at};\nasm(\"\" : \"+{register}\"(w{at}));\nr.v{at} = w{at};\n")
+    };
+    let body: String = results.iter().enumerate().map(hide).collect();
+    format!("INLINE Results{number} opaque(Results{number} r) {{\n{body}return r;\n}}\n")
 }
 
 /// A function of more instructions than this is worth a call in a large unit.
@@ -145,11 +166,13 @@ impl Emitter {
             let text = self.function(function, &callees, takes_faults);
             let results = fields(function.results.iter().map(|var| var.dtype)).join(" ");
             let next = self.functions.len();
-            let number = *self.functions.entry(text.clone()).or_insert(next);
+            let is_apart = stays_apart || !is_main;
+            let number = *self.functions.entry(format!("{qualifier}{text}")).or_insert(next);
             if number == next {
                 emit!(self, "struct Results{number} {{ {results} }};\n{qualifier} Results{number} f_{number}{text}");
+                self.text.extend(is_apart.then(|| opaque(number, &function.results)));
             }
-            callees.push(Callee { number, takes_faults });
+            callees.push(Callee { number, takes_faults, is_apart });
         }
         callees[program.subroutines.len()]
     }
