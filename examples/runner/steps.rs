@@ -38,6 +38,10 @@ impl<'a> Fields<'a> {
         self.field(key, Value::as_array)
     }
 
+    fn integer(self, key: &str) -> Result<i64> {
+        self.field(key, Value::as_i64)
+    }
+
     fn integers(self, key: &str) -> Result<Vec<i64>> {
         self.field(key, |list| list.as_array()?.iter().map(Value::as_i64).collect())
     }
@@ -122,6 +126,15 @@ pub fn eager(step: Fields<'_>, device: &Device) -> Result<Operation<DynArray>> {
                     updated.slice_mut(&slices).in_place().pairwise(op, v(1))?;
                     Ok(updated)
                 }),
+            ("concat", "") => operation!(axis = step.integer("axis")? => |v| nd4rs::concat([v(0), v(1)], axis)),
+            ("take", "") => operation!(axis = step.integer("axis")? => |v| v(0).take(v(1), axis)),
+            ("compress", "") => operation!(=> |v| v(0).compress(&v(1).clone().typed()?)),
+            ("scatter_add", "") => operation!(=> |v| v(0).scatter_add(v(1), v(2), 0)),
+            ("sort", "") => operation!(axis = step.integer("axis")? => |v| v(0).sort(axis)),
+            ("argsort", "") => operation!(axis = step.integer("axis")? => |v| Ok(v(0).argsort(axis)?.erase())),
+            ("topk", "") => operation!(k = step.integer("k")?.try_into()? => |v| Ok(v(0).top_k(k, -1)?.0)),
+            ("cumsum", "") => operation!(axis = step.integer("axis")? => |v| v(0).cumsum(axis)),
+            ("softmax", "") => operation!(axis = step.integer("axis")? => |v| v(0).softmax(axis)),
             ("load", "") => {
                 let device = device.clone();
                 operation!(path = step.text("path")?.to_owned() => |_| nd4rs::io::load_dyn(&path, &device))

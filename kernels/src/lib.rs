@@ -12,6 +12,7 @@ mod precompiled;
 mod primitives;
 mod routine;
 mod source;
+pub mod toolkit;
 mod unit;
 
 pub use custom::{Custom, ItemUnit, LevelShape, MapUnit, RowUnit, Stride};
@@ -24,7 +25,7 @@ pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, OLDEST_GENERATION, Unit};
 /// formulas, and have none of their own.
 macro_rules! with_modules {
     ($then:ident) => {
-        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce")
+        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce" "toolkit")
     };
 }
 #[cfg(feature = "precompiled")]

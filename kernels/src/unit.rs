@@ -99,7 +99,7 @@ impl Unit {
             };
             shapes.into_iter().map(move |shape| Self::new(shape, dtypes.iter().copied()))
         });
-        let routines = ROUTINES.iter().flat_map(|routine| {
+        let routines = ROUTINES.iter().chain(&crate::toolkit::ROUTINES).flat_map(|routine| {
             (routine.forms)().into_iter().map(|(dtypes, variant)| Self::new(Loop::Routine(routine, variant), dtypes))
         });
         units

@@ -4,7 +4,7 @@
 //! depends on `nd4rs`, which adds the backends and has the examples.
 //!
 //! Data flows one way: a typed call ([`ops`]) is validated and planned once, and reaches a [`backend`] as a launch
-//! that carries a [`kernel`]. A kernel is made of a [`formula`], which is written over [`lanes`] and traced to [`ir`].
+//! that carries a [`kernel`](mod@kernel). A kernel is made of a [`formula`], which is written over [`lanes`] and traced to [`ir`].
 
 /// A closure that is always inlined, and so compiled for the instruction set of its caller.
 #[macro_export]
@@ -37,6 +37,7 @@ mod storage;
 #[doc(hidden)]
 pub mod subset;
 mod text;
+mod toolkit;
 
 pub use array::{Argument, DynArray, DynView, NDArray, Nested, View, ViewMut, WriteInto};
 pub use device::Device;
@@ -53,3 +54,4 @@ pub use literal::Literal;
 pub use nd_macros::kernel;
 pub use subset::{AtomicMax, AtomicMin, AtomicSum, KernelFunction, Tensor};
 pub use text::FormulaText;
+pub use toolkit::{Pad, Side, Unique, cartesian_product, concat, meshgrid, stack};

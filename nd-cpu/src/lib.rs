@@ -12,11 +12,12 @@ mod pairs;
 mod reduce;
 mod stage;
 mod threads;
+mod toolkit;
 
 use std::sync::OnceLock;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
+    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
 };
 pub use nd_core::lanes::Isa;
 use nd_core::{Device, Result, bail};
@@ -154,6 +155,11 @@ unsafe impl Backend for Cpu {
     unsafe fn items(&self, launch: &ItemLaunch) -> Result<Outcome> {
         // SAFETY: as the caller promises.
         Ok(Outcome::Known(unsafe { items::run(self, launch) }))
+    }
+
+    unsafe fn toolkit(&self, launch: &ToolkitLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        unsafe { toolkit::run(self, launch) }.map(Outcome::Known)
     }
 
     fn memory(&self) -> MemoryStats {

@@ -34,6 +34,10 @@ impl<'a> Args<'a> {
         Self { cuda, words: SmallVec::new(), temporaries: SmallVec::new() }
     }
 
+    pub fn cuda(&self) -> &'a Cuda {
+        self.cuda
+    }
+
     pub fn word(&mut self, word: u64) -> &mut Self {
         self.words.push(word);
         self

@@ -13,13 +13,14 @@ mod memory;
 mod modules;
 mod pairs;
 mod reduce;
+mod toolkit;
 mod transfer;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
+    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
 };
 use nd_core::{Device, Kernel, Result};
 use nd_kernels::{Custom, ItemUnit};
@@ -135,6 +136,11 @@ unsafe impl Backend for Cuda {
     unsafe fn all_pairs(&self, launch: &PairLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { pairs::run(self, launch) }
+    }
+
+    unsafe fn toolkit(&self, launch: &ToolkitLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        unsafe { toolkit::run(self, launch) }
     }
 
     fn synchronize(&self) -> Result<()> {

@@ -71,15 +71,15 @@ impl ItemUnit {
             let (rank, bits) = (usize::from(memory.rank), memory.dtype.bits());
             emit!(fields, "struct {{ u64 len; i64 stride; }} axes{at}[{rank}];");
             let start = match operand {
-                Some(operand) => format!("global<{bits}>({})", place(operand)),
+                Some(operand) => format!("array<{bits}>({})", place(operand)),
                 // The threads' elements lie side by side.
                 None => {
                     emit!(fields, "u64 scratch{at}, elements{at};");
                     emit!(
                         body,
-                        "for (u64 at = 0; at < args.elements{at}; at++) global<{bits}>(args.scratch{at})[at * threads + thread] = 0;"
+                        "for (u64 at = 0; at < args.elements{at}; at++) array<{bits}>(args.scratch{at})[at * threads + thread] = 0;"
                     );
-                    format!("global<{bits}>(args.scratch{at}) + thread")
+                    format!("array<{bits}>(args.scratch{at}) + thread")
                 }
             };
             let stride = |axis: usize| {

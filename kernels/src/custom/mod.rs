@@ -49,8 +49,8 @@ impl Custom {
 }
 
 /// `memory.cuh`, and the constant that it needs.
-const MEMORY: &str = include_str!("../../templates/memory.cuh");
-const INDEX_FAULT: (&str, usize) = ("INDEX_OUT_OF_RANGE", 1 << Fault::IndexOutOfRange as u8);
+const MEMORY: &str = concat!(include_str!("../../templates/array.cuh"), include_str!("../../templates/memory.cuh"));
+pub(crate) const INDEX_FAULT: (&str, usize) = ("INDEX_OUT_OF_RANGE", 1 << Fault::IndexOutOfRange as u8);
 
 /// The bits of a value of `from` as one of `to`, which has their size or is what they round to.
 fn reinterpreted(value: String, from: DType, to: DType) -> String {

@@ -71,8 +71,7 @@ impl<T: Element> View<'_, T> {
 
     /// Replaces the element at an index such as `[2, -1]`.
     pub fn set(&mut self, index: impl Indices, value: T) -> Result<()> {
-        self.raw.make_unique()?;
-        self.view_mut().set(index, value)
+        self.unshared()?.set(index, value)
     }
 }
 

@@ -24,8 +24,12 @@ impl<T: Kind> View<'_, T> {
     /// All elements, for writing. Panics if the device has no memory for the copy.
     #[track_caller]
     pub fn view_mut(&mut self) -> ViewMut<'_, T> {
-        or_panic(self.raw.make_unique());
-        ViewMut::wrap(self.raw.lend())
+        or_panic(self.unshared())
+    }
+
+    pub(crate) fn unshared(&mut self) -> Result<ViewMut<'_, T>> {
+        self.raw.make_unique()?;
+        Ok(ViewMut::wrap(self.raw.lend()))
     }
 
     /// The part that an [`s!`](crate::s) list picks, for writing. Panics as [`slice`](Self::slice) does.

@@ -5,6 +5,7 @@
 
 mod fused;
 mod items;
+mod toolkit;
 
 use std::any::Any;
 use std::sync::Arc;
@@ -12,6 +13,9 @@ use std::sync::Arc;
 pub use fused::{FusedLaunch, Fusion, Node, NodeList, Step, Work, schedule};
 pub use items::{ItemInput, ItemLaunch, ItemMemory};
 use smallvec::SmallVec;
+pub use toolkit::{
+    CompressLaunch, GatherLaunch, Lines, ScanLaunch, ScatterLaunch, SearchLaunch, SortKey, SortLaunch, ToolkitLaunch,
+};
 
 use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
 use crate::layout::copied;
@@ -291,6 +295,14 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// The launch is valid, as this module describes.
     unsafe fn items(&self, _launch: &ItemLaunch) -> Result<Outcome> {
         bail!(Unsupported, "its backend runs only built-in ops")
+    }
+
+    /// Gathers, scatters, compresses, scans, sorts or searches. The same launch on the same data gives the same bits.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn toolkit(&self, _launch: &ToolkitLaunch) -> Result<Outcome> {
+        bail!(Unsupported, "the device's backend cannot index, sort or scan: move the array with `to_device`")
     }
 
     /// Waits for all work.

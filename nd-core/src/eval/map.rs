@@ -35,7 +35,7 @@ impl<'a> Input<'a> {
 
     /// The operand for a kernel that takes `taken`.
     #[inline]
-    fn operand(&self, taken: DType) -> Operand {
+    pub fn operand(&self, taken: DType) -> Operand {
         let dtype = self.dtype().seen_as(taken);
         match *self {
             Self::Array(raw) => Operand { dtype, ..raw.operand() },

@@ -87,11 +87,17 @@ pub(super) fn local<A: Copy + Default>(count: usize, value: impl Fn(usize) -> A)
 /// Asks for the cache line that a loop which is now at `address` will need soon. Any address will do.
 #[inline(always)]
 pub fn prefetch_ahead<T>(address: *const T) {
+    prefetch(address.wrapping_byte_add(2048));
+}
+
+/// Asks for the cache line at `address`. Any address will do.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
     unsafe {
         use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(address.cast::<i8>().wrapping_add(2048));
+        _mm_prefetch::<_MM_HINT_T0>(address.cast());
     }
     #[cfg(not(target_arch = "x86_64"))]
     let _ = address;

@@ -11,6 +11,7 @@ mod map;
 mod memory;
 mod pairs;
 mod reduce;
+mod scan;
 mod tile;
 
 pub use chain::{Action, Extent, Link};
@@ -19,9 +20,10 @@ pub(crate) use custom::NativeLoops;
 pub(crate) use element_access::store_element;
 pub use interpreter::Interpreter;
 pub use map::MapKernel;
-pub use memory::prefetch_ahead;
+pub use memory::{prefetch, prefetch_ahead};
 pub use pairs::{PairKernel, PairPrograms, PairTile};
 pub use reduce::{FoldLoops, FoldPrograms, ReduceKernel, Stream, Sweep};
+pub use scan::{Scan, ScanLoops, ScanState};
 pub use tile::{Column, Region, Tile};
 
 /// Makes two references equal if they are to the same kernel. Equal kernels may still differ in that way.

@@ -143,10 +143,17 @@ impl Layout {
         end.is_some() || self.len() == 0
     }
 
-    /// Whether an element of the storage appears more than once.
+    /// Whether an element of the storage may appear more than once: a step along some axis stays within the reach of
+    /// those that take steps no longer.
     #[inline]
     pub fn repeats(&self) -> bool {
-        self.axes().any(|(len, stride)| stride == 0 && len > 1)
+        let moving = || {
+            self.axes().map(|(len, stride)| (len, stride.unsigned_abs())).enumerate().filter(|(_, (len, _))| *len > 1)
+        };
+        moving().any(|(axis, (_, step))| {
+            let finer = moving().filter(|&(other, (_, stride))| other != axis && stride <= step);
+            step <= finer.map(|(_, (len, stride))| (len - 1) * stride).sum()
+        })
     }
 
     /// The stride along `axis` once this is broadcast to `rank` axes.

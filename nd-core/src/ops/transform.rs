@@ -3,6 +3,7 @@
 use super::{Outcome, Yields};
 use crate::eval::Form;
 use crate::formula::{arithmetic, math};
+use crate::lanes::Value;
 use crate::{Kind, Result};
 
 type Scalar<T> = <T as Kind>::Scalar;
@@ -98,4 +99,18 @@ family! {
     37 Erf "erf" erf(): Float -> Same, vector(x) => math::erf(x);
     /// 1 − erf x, accurate in the tail.
     38 Erfc "erfc" erfc(): Float -> Same, vector(x) => math::erfc(x);
+    /// max(x, 0). NaN stays.
+    39 Relu "relu" relu(): Signed -> Same, straight(x) => arithmetic::max(x, Value::of(0));
+    /// x, times `slope` where it is negative.
+    40 LeakyRelu "leakyrelu" leaky_relu(slope: Scalar<Self::Elem>): Float -> Same,
+        straight(x) => x.lt(0.0).select(x * slope, x);
+    /// x, or `alpha` · (eˣ − 1) where it is negative.
+    41 Elu "elu" elu(alpha: Scalar<Self::Elem>): Float -> Same, vector(x) => math::elu(x, alpha);
+    /// x times the normal distribution function of x, in the exact form.
+    42 Gelu "gelu" gelu(): Float -> Same, vector(x) => math::gelu(x);
+    /// x times its sigmoid, also called SiLU.
+    43 Swish "swish" swish(): Float -> Same, vector(x) => math::swish(x);
+    /// x, or `value` where it is NaN.
+    44 ReplaceNan "replace_nans" replace_nan(value: Scalar<Self::Elem>): Float -> Same,
+        straight(x) => x.is_nan().select(value, x);
 }

@@ -16,7 +16,7 @@ pub(crate) struct Streaming(PhantomData<*mut ()>);
 impl Streaming {
     /// # Safety
     /// As `copy_nonoverlapping`. The machine has `isa`, and nothing touches the target until this is dropped.
-    pub(super) unsafe fn copy(&self, isa: Isa, from: *const u8, to: *mut u8, bytes: usize) {
+    pub unsafe fn copy(&self, isa: Isa, from: *const u8, to: *mut u8, bytes: usize) {
         // SAFETY: as the caller promises.
         unsafe {
             match isa {

@@ -3,6 +3,7 @@
 //! Each is one formula for both types, which differ only in their constants. The error bounds, in ULP over the
 //! whole range, are tested. `docs/accuracy.md` has the measured errors.
 
+mod activation;
 #[rustfmt::skip]
 mod coefficients;
 mod erf;
@@ -13,6 +14,7 @@ mod log;
 mod power;
 mod trig;
 
+pub use activation::{elu, gelu, swish};
 pub use erf::{erf, erfc};
 pub use exp::{exp, exp2, expm1, sigmoid, softplus};
 pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};

@@ -1,0 +1,21 @@
+// What the scatters share. With VARIANT 1 values are added, and else each replaces the one before.
+
+struct Scatter {
+  u64 target, indices, values, constant;  // without values, each is the constant
+  u64 outer, len, inner, count;
+  u64 flags;
+
+  __device__ __forceinline__ Bits value(u64 at) const { return values != 0 ? array<Bits>(values)[at] : (Bits)constant; }
+};
+
+// Values on their way to one element.
+#if IS_FLOAT
+typedef f64 Sum;
+#else
+typedef u64 Sum;
+#endif
+
+INLINE Sum term(Bits x) { return Element::value(x); }
+INLINE Sum nothing() { return -(Sum)0; }
+INLINE Sum combined(Sum earlier, Sum later) { return VARIANT == 1 ? earlier + later : later; }
+INLINE void apply(Bits* element, Sum sum) { *element = Element::bits(VARIANT == 1 ? term(*element) + sum : sum); }
