@@ -9,6 +9,8 @@ pub use nd_macros::facade_kernel as kernel;
 /// The CUDA backend.
 #[cfg(feature = "cuda")]
 pub mod cuda {
+    #[cfg(feature = "cudarc")]
+    pub use nd_cuda::interop;
     pub use nd_cuda::{Cuda, DeviceInfo, devices, source};
 
     /// GPU number `ordinal`, opened on first use and kept for the life of the process. A kernel that it cannot compile
@@ -31,6 +33,7 @@ pub mod cuda {
 #[doc = include_str!("../docs/ops.md")]
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/devices.md")]
+#[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/architecture.md")]
 struct Manual;
 

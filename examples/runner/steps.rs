@@ -123,8 +123,11 @@ pub fn eager(step: Fields<'_>, device: &Device) -> Result<Operation<DynArray>> {
                     Ok(updated)
                 }),
             ("load", "") => {
-                let device = device.clone();
-                operation!(path = step.text("path")?.to_owned() => |_| nd4rs::io::load_dyn(&path, &device))
+                let (device, name) = (device.clone(), step.text("name").ok().map(str::to_owned));
+                operation!(path = step.text("path")?.to_owned() => |_| match &name {
+                    Some(name) => nd4rs::io::Archive::open(&path)?.load_dyn(name, &device),
+                    None => nd4rs::io::load_dyn(&path, &device),
+                })
             }
             _ => return Err(format!("the runner has no op {:?}", step.text("op")?).into()),
         }

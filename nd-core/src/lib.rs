@@ -25,6 +25,7 @@ mod eval;
 mod fault;
 pub mod formula;
 mod host;
+mod interop;
 pub mod ir;
 pub mod kernel;
 pub mod lanes;

@@ -13,8 +13,8 @@ const MOST_PENDING: usize = 16;
 enum Owner {
     /// The device's allocator, unless there are no bytes.
     Device,
-    /// A `Vec` that was taken over.
-    Adopted { _vec: Box<dyn Any + Send + Sync> },
+    /// A `Vec`, or another owner of memory, that was taken over.
+    Adopted(Box<dyn Any + Send + Sync>),
     /// A user's slice, which the lifetime of a view keeps alive.
     User,
 }
@@ -59,12 +59,27 @@ impl Storage {
             return Self::upload(device, &elements);
         }
         let (address, bytes) = (elements.as_mut_ptr().expose_provenance(), size_of_val(&elements[..]));
-        Ok(Self::new(device, address as Address, bytes, Owner::Adopted { _vec: Box::new(elements) }))
+        Ok(Self::new(device, address as Address, bytes, Owner::Adopted(Box::new(elements))))
     }
 
     /// A user's slice on a host device.
     pub fn of_user<T>(device: &Device, slice: *const [T]) -> Self {
         Self::new(device, slice.expose_provenance() as Address, slice.len() * size_of::<T>(), Owner::User)
+    }
+
+    /// Memory that `owner` keeps alive, or else the lifetime of a view.
+    pub fn foreign(device: &Device, address: Address, bytes: usize, owner: Option<Box<dyn Any + Send + Sync>>) -> Self {
+        Self::new(device, address, bytes, owner.map_or(Owner::User, Owner::Adopted))
+    }
+
+    /// The `Vec` that was taken over, if this is all of one. The storage must not be used afterwards.
+    pub fn take_vec<T: Element>(&mut self) -> Option<Vec<T>> {
+        self.verify().ok()?;
+        let Owner::Adopted(owner) = &mut self.owner else { return None };
+        let elements = owner.downcast_mut::<Vec<T>>().filter(|_| self.device.is_host())?;
+        let is_all =
+            elements.as_ptr().addr() as Address == self.address && elements.len() * size_of::<T>() == self.bytes;
+        is_all.then(|| std::mem::take(elements))
     }
 
     #[inline]

@@ -81,6 +81,11 @@ impl Context {
         open().while_("creating a context")
     }
 
+    #[cfg(feature = "interop")]
+    pub fn handle(self) -> sys::CUcontext {
+        self.context
+    }
+
     pub fn stream(self) -> sys::CUstream {
         self.stream
     }

@@ -7,6 +7,8 @@ mod driver;
 mod faults;
 mod fused;
 mod info;
+#[cfg(feature = "interop")]
+pub mod interop;
 mod items;
 mod map;
 mod memory;

@@ -1,18 +1,11 @@
 //! The header of a `.npy` file: a Python dictionary of a type string, an order and a shape.
 
-use std::fmt;
-
 use nd_core::{DType, Error, ErrorKind, Order, Result, bail};
 
-pub(crate) struct Header {
-    pub dtype: DType,
-    pub big_endian: bool,
-    pub order: Order,
-    pub shape: Vec<usize>,
-}
+use crate::elements::Stored;
 
 /// NumPy's type string without its byte order.
-pub(crate) fn type_code(dtype: DType) -> Option<String> {
+fn type_code(dtype: DType) -> Option<String> {
     let letter = match dtype {
         DType::BF16 => return None,
         DType::Bool => 'b',
@@ -74,44 +67,37 @@ impl<'a> Rest<'a> {
     }
 }
 
-impl Header {
-    pub fn parse(text: &str) -> Result<Self> {
-        let damaged = || {
-            Error::new(
-                ErrorKind::Format,
-                format!("the header is damaged: {:.100}", text.trim().escape_debug().to_string()),
-            )
-        };
-        let (descr, order, shape) = Rest(text).dictionary().ok_or_else(damaged)?;
-        let Some(descr) = descr else {
-            bail!(Format, "the file holds records: save each field as an array of its own")
-        };
-        let code = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
-        let Some(dtype) = DType::ALL.into_iter().find(|&dtype| type_code(dtype).as_deref() == Some(code)) else {
-            bail!(
-                Format,
-                "the dtype {descr:?} is not supported: only bools, integers and real floats of up to 64 bits are"
-            );
-        };
-        let big_endian = descr.starts_with('>') || (cfg!(target_endian = "big") && !descr.starts_with('<'));
-        Ok(Self { dtype, big_endian, order, shape })
+pub(crate) fn parse(text: &str) -> Result<Stored> {
+    let damaged = || {
+        Error::new(ErrorKind::Format, format!("the header is damaged: {:.100}", text.trim().escape_debug().to_string()))
+    };
+    let (descr, order, shape) = Rest(text).dictionary().ok_or_else(damaged)?;
+    let Some(descr) = descr else { bail!(Format, "the file holds records: save each field as an array of its own") };
+    let code = descr.strip_prefix(['<', '>', '=', '|']).unwrap_or(descr);
+    if code.starts_with('O') {
+        bail!(
+            Format,
+            "the array holds pickled objects, which can run code and are never loaded: save it with a numeric dtype"
+        );
     }
+    let Some(dtype) = DType::ALL.into_iter().find(|&dtype| type_code(dtype).as_deref() == Some(code)) else {
+        bail!(
+            Format,
+            "the dtype {descr:?} is not supported: only bools, integers and real floats of up to 64 bits are"
+        );
+    };
+    let big_endian = descr.starts_with('>') || (cfg!(target_endian = "big") && !descr.starts_with('<'));
+    Ok(Stored { dtype, big_endian, order, shape })
 }
 
-/// The text as NumPy writes it.
-impl fmt::Display for Header {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let byte_order = if self.dtype.size() == 1 {
-            '|'
-        } else if self.big_endian {
-            '>'
-        } else {
-            '<'
-        };
-        let code = type_code(self.dtype).ok_or(fmt::Error)?;
-        let fortran = if self.order == Order::Fortran { "True" } else { "False" };
-        let shape = self.shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
-        let comma = if self.shape.len() == 1 { "," } else { "" };
-        write!(f, "{{'descr': '{byte_order}{code}', 'fortran_order': {fortran}, 'shape': ({shape}{comma}), }}")
-    }
+/// The text for little-endian elements, as NumPy writes it.
+pub(crate) fn print(dtype: DType, fortran: bool, shape: &[usize]) -> Result<String> {
+    let Some(code) = type_code(dtype) else {
+        bail!(DType, "the .npy format has no {dtype}: cast to f32 first, or save as safetensors")
+    };
+    let byte_order = if dtype.size() == 1 { '|' } else { '<' };
+    let fortran = if fortran { "True" } else { "False" };
+    let comma = if shape.len() == 1 { "," } else { "" };
+    let shape = shape.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
+    Ok(format!("{{'descr': '{byte_order}{code}', 'fortran_order': {fortran}, 'shape': ({shape}{comma}), }}"))
 }

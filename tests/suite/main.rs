@@ -8,7 +8,6 @@ mod devices;
 mod equivalence;
 mod evaluate;
 mod faults;
-mod files;
 mod host_tile;
 mod in_place;
 mod interpreter;

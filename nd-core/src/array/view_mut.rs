@@ -86,7 +86,7 @@ impl<'a, T: Element> ViewMut<'a, T> {
 
 impl<T: Kind> ViewMut<'_, T> {
     /// `raw` must repeat no element, and be the only way to its elements while this lives.
-    fn wrap(raw: Raw) -> Self {
+    pub(crate) fn wrap(raw: Raw) -> Self {
         Self { raw, elements: PhantomData }
     }
 

@@ -117,6 +117,12 @@ impl Raw {
         std::ptr::eq(self.storage(), other.storage())
     }
 
+    /// The `Vec` behind the storage, if this is its only user. If there is one, this must not be used afterwards.
+    pub fn take_vec<T: crate::Element>(&mut self) -> Option<Vec<T>> {
+        let Handle::Shared(storage) = &mut self.handle else { return None };
+        Arc::get_mut(storage)?.take_vec()
+    }
+
     pub fn make_unique(&mut self) -> Result<()> {
         if !self.is_unique() {
             *self = self.copy(self.layout.dense_like()?)?;
