@@ -116,6 +116,7 @@ pub fn eager(step: Fields<'_>, device: &Device) -> Result<Operation<DynArray>> {
             ("view", "broadcast") => operation!(shape = step.lengths("shape")? => |v| v(0).broadcast_to(&shape)),
             ("view", "slice") => operation!(slices = step.slices()? => |v| Ok(v(0).slice(&slices))),
             ("contiguous", "") => operation!(=> |v| v(0).contiguous(Order::C)),
+            ("matmul", "") => operation!(=> |v| v(0).matmul(v(1))),
             ("update", "") =>
                 operation!(op = PairwiseOp::from_name(step.text("with")?)?, slices = step.slices()? => |v| {
                     let mut updated = v(0).clone();

@@ -6,6 +6,7 @@ pub mod archive;
 pub mod cache;
 mod custom;
 mod emit;
+mod matmul;
 pub mod nvrtc;
 #[cfg(feature = "precompiled")]
 mod precompiled;
@@ -15,6 +16,7 @@ mod source;
 mod unit;
 
 pub use custom::{Custom, ItemUnit, LevelShape, MapUnit, RowUnit, Stride};
+pub use matmul::{MATMUL_SMALL, MATMUL_TILED};
 #[cfg(feature = "precompiled")]
 pub use precompiled::precompiled;
 pub use routine::Routine;
@@ -24,7 +26,7 @@ pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, OLDEST_GENERATION, Unit};
 /// formulas, and have none of their own.
 macro_rules! with_modules {
     ($then:ident) => {
-        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce")
+        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce" "matmul")
     };
 }
 #[cfg(feature = "precompiled")]

@@ -39,6 +39,7 @@ pub mod subset;
 mod text;
 
 pub use array::{Argument, DynArray, DynView, NDArray, Nested, View, ViewMut, WriteInto};
+pub use backend::Precision;
 pub use device::Device;
 pub use dtype::DType;
 pub use element::{Bitwise, Boolean, Element, Erased, Float, Integer, Kind, Number, Signed};

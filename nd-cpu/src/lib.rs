@@ -7,6 +7,7 @@ mod fused;
 mod items;
 mod loops;
 mod map;
+mod matmul;
 mod memory;
 mod pairs;
 mod reduce;
@@ -16,7 +17,7 @@ mod threads;
 use std::sync::OnceLock;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
+    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
 };
 pub use nd_core::lanes::Isa;
 use nd_core::{Device, Result, bail};
@@ -144,6 +145,11 @@ unsafe impl Backend for Cpu {
         // SAFETY: as the caller promises.
         unsafe { pairs::run(self, launch) };
         Ok(())
+    }
+
+    unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { matmul::run(self, launch) }
     }
 
     unsafe fn fused(&self, launch: &FusedLaunch<'_>) -> Result<Outcome> {

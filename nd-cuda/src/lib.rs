@@ -8,7 +8,9 @@ mod faults;
 mod fused;
 mod info;
 mod items;
+mod libraries;
 mod map;
+mod matmul;
 mod memory;
 mod modules;
 mod pairs;
@@ -19,13 +21,14 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
+    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
 };
-use nd_core::{Device, Kernel, Result};
+use nd_core::{Device, Error, ErrorKind, Kernel, Result};
 use nd_kernels::{Custom, ItemUnit};
 
 use crate::driver::{Context, lock};
 pub use crate::info::{DeviceInfo, devices};
+use crate::libraries::Library;
 
 /// GPU number `ordinal`, opened on first use and kept for the life of the process.
 ///
@@ -57,6 +60,7 @@ pub struct Cuda {
     flags: faults::Flags,
     /// Counters for reductions, which are zero between launches.
     tickets: Address,
+    blas: Library<cudarc::cublas::sys::cublasHandle_t>,
 }
 
 impl Cuda {
@@ -65,11 +69,21 @@ impl Cuda {
         let context = Context::open(ordinal)?;
         let allocator = memory::Allocator::new(info.memory);
         let tickets = allocator.allocate(context, reduce::TICKET_BYTES)?;
-        let (modules, staging, flags) = Default::default();
-        let cuda = Self { info, context, allocator, modules, staging, flags, tickets };
+        let (modules, staging, flags, blas) = Default::default();
+        let cuda = Self { info, context, allocator, modules, staging, flags, tickets, blas };
         // SAFETY: the allocation is new and has that size.
         unsafe { cuda.upload(tickets, &vec![0; reduce::TICKET_BYTES])? };
         Ok(cuda)
+    }
+
+    /// Another device on GPU number `ordinal`, which never loads cuBLAS and so multiplies matrices with our own loops.
+    /// Each call makes a new one, whose stream and cached memory last as long as the process.
+    ///
+    /// # Errors
+    /// If there is no driver or no such GPU, or if either is too old.
+    pub fn without_cublas(ordinal: usize) -> Result<Device> {
+        let reason = Error::new(ErrorKind::Unsupported, "this device was opened without cuBLAS: use the device cuda");
+        Ok(Device::new(Self { blas: Library::turned_off(reason), ..Self::open(ordinal)? }))
     }
 
     /// Small blocks spread a small launch over more multiprocessors.
@@ -135,6 +149,11 @@ unsafe impl Backend for Cuda {
     unsafe fn all_pairs(&self, launch: &PairLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { pairs::run(self, launch) }
+    }
+
+    unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { matmul::run(self, launch) }
     }
 
     fn synchronize(&self) -> Result<()> {

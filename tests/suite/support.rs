@@ -168,6 +168,11 @@ impl Layout {
 }
 
 impl Sample {
+    #[allow(dead_code, reason = "not every test binary uses it")]
+    pub fn map(self, change: impl FnOnce(&DynArray) -> DynArray) -> Self {
+        Self { base: change(&self.base), ..self }
+    }
+
     pub fn on(&self, device: &Device) -> DynArray {
         let base = self.base.to_device(device).unwrap();
         let each_axis = |entry: Slice| base.slice(vec![entry; base.rank()]);

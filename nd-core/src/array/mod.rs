@@ -6,6 +6,7 @@ mod compare;
 mod create;
 mod display;
 mod operators;
+mod products;
 mod view_mut;
 mod views;
 mod write_into;

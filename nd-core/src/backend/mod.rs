@@ -5,12 +5,14 @@
 
 mod fused;
 mod items;
+mod matmul;
 
 use std::any::Any;
 use std::sync::Arc;
 
 pub use fused::{FusedLaunch, Fusion, Node, NodeList, Step, Work, schedule};
 pub use items::{ItemInput, ItemLaunch, ItemMemory};
+pub use matmul::{Factor, MatmulLaunch, Precision};
 use smallvec::SmallVec;
 
 use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
@@ -269,6 +271,18 @@ pub unsafe trait Backend: Any + Send + Sync {
     unsafe fn all_pairs(&self, launch: &PairLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.reduce(&launch.reduction) }
+    }
+
+    /// Multiplies matrices. A backend overrides this only for speed.
+    ///
+    /// After an error of the kind [`Unsupported`](crate::ErrorKind::Unsupported), the products of the elements are
+    /// formed and added up by other launches.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { launch.reduce_on(self) }
     }
 
     /// Runs a whole expression. The same launch on the same data gives the same bits.

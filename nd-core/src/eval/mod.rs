@@ -2,6 +2,7 @@
 
 mod call;
 mod map;
+mod matmul;
 mod pairs;
 pub(crate) mod plan;
 mod raw;
@@ -10,6 +11,7 @@ mod reduce;
 pub use call::Call;
 pub(crate) use call::{Form, spanned_axes};
 pub(crate) use map::{Input, Map, result_layout};
+pub(crate) use matmul::{check_factors, matmul};
 pub(crate) use pairs::pair_shapes;
 pub(crate) use raw::Raw;
 pub(crate) use reduce::{Reduce, Reduced};

@@ -1,0 +1,37 @@
+//! Matrix products: the choice of a loop.
+
+mod large;
+mod own;
+
+use nd_core::Result;
+use nd_core::backend::MatmulLaunch;
+
+use crate::Cuda;
+
+/// Up to these, a product is bound by memory and leaves most of a tile empty.
+const SMALL_COLUMNS: usize = 16;
+const SMALL_DEPTH: usize = 32;
+/// Up to this many terms in all, and for each result, the time is that of the launch, which is less for our own.
+const QUICK_TERMS: usize = 1 << 19;
+const QUICK_DEPTH: usize = 96;
+
+/// # Safety
+/// The launch is valid.
+pub(crate) unsafe fn run(cuda: &Cuda, launch: &MatmulLaunch) -> Result<()> {
+    let MatmulLaunch { rows, columns, depth, .. } = *launch;
+    let has_vector = rows.min(columns) == 1;
+    let is_small = (columns <= SMALL_COLUMNS || has_vector) && depth <= SMALL_DEPTH;
+    let is_quick = depth <= QUICK_DEPTH && launch.results() <= QUICK_TERMS / depth;
+    // SAFETY: as the caller promises.
+    unsafe {
+        if is_small || is_quick {
+            own::small(cuda, launch)
+        } else if has_vector {
+            launch.reduce_on(cuda)
+        } else if large::run(cuda, launch)? {
+            Ok(())
+        } else {
+            own::tiled(cuda, launch)
+        }
+    }
+}
