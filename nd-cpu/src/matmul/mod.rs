@@ -3,6 +3,10 @@
 mod blocks;
 mod large;
 mod small;
+mod vector;
+
+use std::num::Wrapping;
+use std::ops::{Add, Mul};
 
 use nd_core::backend::MatmulLaunch;
 use nd_core::{DType, Result};
@@ -14,8 +18,34 @@ use crate::stage::Patch;
 const SMALL_COLUMNS: usize = 16;
 const SMALL_DEPTH: usize = 32;
 /// The results of a product with a vector that are too few to share out, if each has at least `DEEP` terms.
-const FEW_RESULTS: usize = 512;
+const FEW_RESULTS: usize = 16;
 const DEEP: usize = 1024;
+
+/// What our own loops compute in.
+trait Term: Copy + Default + Add<Output = Self> + Mul<Output = Self> {}
+
+impl<T: Copy + Default + Add<Output = T> + Mul<Output = T>> Term for T {}
+
+/// A generic function, for the [`Term`] of a dtype.
+macro_rules! for_term {
+    ($dtype:expr, $($function:ident)::+) => {
+        match ($dtype.compute(), $dtype.size()) {
+            (DType::F32, _) => $($function)::+::<f32>,
+            (DType::F64, _) => $($function)::+::<f64>,
+            (_, 1) => $($function)::+::<Wrapping<u8>>,
+            (_, 2) => $($function)::+::<Wrapping<u16>>,
+            (_, 4) => $($function)::+::<Wrapping<u32>>,
+            _ => $($function)::+::<Wrapping<u64>>,
+        }
+    };
+}
+
+/// Called in a loop whose body is vectors already. It stops the compiler from spreading the loop's rounds over lanes
+/// instead, with gathers that are several times slower.
+#[inline(always)]
+fn keep_rolled() {
+    std::hint::black_box(());
+}
 
 /// The output, x and y of one product.
 type Product = [Patch; 3];
@@ -47,13 +77,16 @@ fn work(launch: &MatmulLaunch) -> usize {
 /// The launch is valid.
 pub(crate) unsafe fn run(cpu: &Cpu, launch: &MatmulLaunch) -> Result<()> {
     let MatmulLaunch { dtype, rows, columns, depth, .. } = *launch;
+    let has_vector = rows.min(columns) == 1;
     let is_small = columns <= SMALL_COLUMNS && depth <= SMALL_DEPTH;
     // SAFETY: as the caller promises.
     unsafe {
-        if dtype.is_float() && rows.min(columns) == 1 && launch.results() <= FEW_RESULTS && depth >= DEEP {
+        if dtype.is_float() && has_vector && launch.results() <= FEW_RESULTS && depth >= DEEP {
             return launch.reduce_on(cpu);
+        } else if has_vector && !is_small && vector::takes(launch) {
+            for_term!(dtype, vector::run)(cpu, launch);
         } else if is_small || dtype.is_integer() {
-            blocks::run(cpu, launch, small::kernel(dtype));
+            blocks::run(cpu, launch, for_term!(dtype, small::multiply));
         } else if matches!(dtype, DType::F32 | DType::F64) {
             large::run(cpu, launch);
         } else {

@@ -1,33 +1,16 @@
 //! Our own loop, for small matrices and for integers. It adds each element's terms in order, without fusing.
 
-use std::num::Wrapping;
-use std::ops::{Add, Mul};
-
+use nd_core::inlined;
 use nd_core::lanes::Isa;
-use nd_core::{DType, inlined};
 
-use super::blocks::{Block, Kernel};
+use super::blocks::Block;
+use super::{Term, keep_rolled};
 
 /// The rows of results that are kept in registers.
 const ROWS: usize = 4;
 
-trait Term: Copy + Default + Add<Output = Self> + Mul<Output = Self> {}
-
-impl<T: Copy + Default + Add<Output = T> + Mul<Output = T>> Term for T {}
-
-pub(super) fn kernel(dtype: DType) -> Kernel {
-    match (dtype.compute(), dtype.size()) {
-        (DType::F32, _) => multiply::<f32>,
-        (DType::F64, _) => multiply::<f64>,
-        (_, 1) => multiply::<Wrapping<u8>>,
-        (_, 2) => multiply::<Wrapping<u16>>,
-        (_, 4) => multiply::<Wrapping<u32>>,
-        _ => multiply::<Wrapping<u64>>,
-    }
-}
-
-/// Covers the columns with strips of the widths that are compiled.
-unsafe fn multiply<T: Term>(isa: Isa, block: &Block) {
+/// A [`Kernel`](super::blocks::Kernel), which covers the columns with strips of the widths that are compiled.
+pub(super) unsafe fn multiply<T: Term>(isa: Isa, block: &Block) {
     let (columns, mut done) = (block.first[0].columns, 0);
     while done < columns {
         // SAFETY: as for a `Kernel`, and the strip has no more columns than are left.
@@ -65,6 +48,7 @@ unsafe fn strip<T: Term, const WIDTH: usize>(isa: Isa, block: &Block, left: usiz
                         }
                     }
                     for term in 0..x.columns as isize {
+                        keep_rolled();
                         let factors = ys.offset(term * y.row_stride).cast::<[T; WIDTH]>().read();
                         for (at, sums) in sums.iter_mut().enumerate() {
                             let scale = xs.offset(row(at) * x.row_stride + term * x.column_stride).read();
