@@ -29,6 +29,7 @@ pub mod cuda {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/arrays.md")]
 #[doc = include_str!("../docs/ops.md")]
+#[doc = include_str!("../docs/linalg.md")]
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/architecture.md")]

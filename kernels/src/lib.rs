@@ -16,7 +16,7 @@ mod source;
 mod unit;
 
 pub use custom::{Custom, ItemUnit, LevelShape, MapUnit, RowUnit, Stride};
-pub use matmul::{MATMUL_SMALL, MATMUL_TILED};
+pub use matmul::{MATMUL_SMALL, MATMUL_TILED, SWAP_ROWS};
 #[cfg(feature = "precompiled")]
 pub use precompiled::precompiled;
 pub use routine::Routine;

@@ -1,4 +1,4 @@
-//! Our own matrix products.
+//! Our own matrix products, and the swapping of rows.
 
 use nd_core::DType;
 
@@ -23,6 +23,14 @@ pub static MATMUL_TILED: Routine = Routine {
     module: "matmul",
     forms: || DTYPES.map(|dtype| (vec![dtype], 0)).into(),
     source: |dtypes, _| source(dtypes[0], 1, include_str!("../templates/matmul_tiled.cuh")),
+};
+
+/// `swap_rows.cuh`, for f32 or f64. The variant is 0.
+pub static SWAP_ROWS: Routine = Routine {
+    name: "swap_rows",
+    module: "matmul",
+    forms: || [DType::F32, DType::F64].map(|dtype| (vec![dtype], 0)).into(),
+    source: |dtypes, _| source(dtypes[0], 1, include_str!("../templates/swap_rows.cuh")),
 };
 
 fn source(dtype: DType, width: usize, template: &str) -> String {

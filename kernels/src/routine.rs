@@ -27,4 +27,4 @@ impl std::hash::Hash for Routine {
     }
 }
 
-pub(crate) static ROUTINES: &[&Routine] = &[&crate::MATMUL_SMALL, &crate::MATMUL_TILED];
+pub(crate) static ROUTINES: &[&Routine] = &[&crate::MATMUL_SMALL, &crate::MATMUL_TILED, &crate::SWAP_ROWS];

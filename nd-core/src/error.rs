@@ -25,6 +25,8 @@ pub enum ErrorKind {
     Argument,
     /// An integer was divided by zero.
     DivisionByZero,
+    /// A matrix is singular, not positive definite or not finite, or its factorisation does not converge.
+    Matrix,
     /// The host or the device has too little memory.
     OutOfMemory,
     /// A file could not be read or written.

@@ -31,6 +31,8 @@ pub mod lanes;
 mod launch;
 mod layout;
 mod lazy;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 mod literal;
 pub mod ops;
 mod storage;

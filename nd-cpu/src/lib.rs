@@ -5,6 +5,8 @@
 
 mod fused;
 mod items;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod loops;
 mod map;
 mod matmul;
@@ -72,7 +74,13 @@ impl CpuOptions {
         if !(1..=Team::MOST_THREADS).contains(&self.threads) {
             bail!(Device, "{} threads cannot be used: ask for 1 to {}", self.threads, Team::MOST_THREADS);
         }
-        Ok(Device::new(Cpu { isa: self.isa, team: Team::new(self.threads)?, pool: Pool::new(self.pool_bytes) }))
+        Ok(Device::new(Cpu {
+            isa: self.isa,
+            team: Team::new(self.threads)?,
+            pool: Pool::new(self.pool_bytes),
+            #[cfg(feature = "linalg")]
+            solvers: Default::default(),
+        }))
     }
 }
 
@@ -88,6 +96,8 @@ pub struct Cpu {
     isa: Isa,
     team: Team,
     pool: Pool,
+    #[cfg(feature = "linalg")]
+    solvers: linalg::Solvers,
 }
 
 fn pointer(address: Address) -> *mut u8 {
@@ -145,6 +155,12 @@ unsafe impl Backend for Cpu {
         // SAFETY: as the caller promises.
         unsafe { pairs::run(self, launch) };
         Ok(())
+    }
+
+    #[cfg(feature = "linalg")]
+    unsafe fn linalg(&self, launch: &nd_core::backend::LinalgLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { linalg::run(self, launch) }
     }
 
     unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {

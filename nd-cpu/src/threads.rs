@@ -68,15 +68,17 @@ pub(crate) struct Team {
     pool: Option<rayon::ThreadPool>,
 }
 
+pub(crate) fn start_pool(threads: usize) -> Result<rayon::ThreadPool> {
+    let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(STACK_BYTES);
+    let pool = builder.thread_name(|at| format!("nd-cpu-{at}")).build();
+    pool.map_err(|error| Error::new(ErrorKind::Device, format!("no threads could be started: {error}")))
+}
+
 impl Team {
     pub const MOST_THREADS: usize = 4096;
 
     pub fn new(threads: usize) -> Result<Self> {
-        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads - 1).stack_size(STACK_BYTES);
-        let builder = builder.thread_name(|at| format!("nd-cpu-{at}"));
-        let pool = (threads > 1).then(|| builder.build()).transpose();
-        let pool =
-            pool.map_err(|error| Error::new(ErrorKind::Device, format!("no threads could be started: {error}")))?;
+        let pool = (threads > 1).then(|| start_pool(threads - 1)).transpose()?;
         let seats = (0..threads).map(|_| Seat::default()).collect();
         let shared = Shared { state: Alone::default(), job: UnsafeCell::new(None), seats, panic: Mutex::default() };
         Ok(Self { shared: Arc::new(shared), pool })

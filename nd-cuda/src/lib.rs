@@ -9,6 +9,8 @@ mod fused;
 mod info;
 mod items;
 mod libraries;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod map;
 mod matmul;
 mod memory;
@@ -61,6 +63,8 @@ pub struct Cuda {
     /// Counters for reductions, which are zero between launches.
     tickets: Address,
     blas: Library<cudarc::cublas::sys::cublasHandle_t>,
+    #[cfg(feature = "linalg")]
+    solver: Library<cudarc::cusolver::sys::cusolverDnHandle_t>,
 }
 
 impl Cuda {
@@ -70,7 +74,18 @@ impl Cuda {
         let allocator = memory::Allocator::new(info.memory);
         let tickets = allocator.allocate(context, reduce::TICKET_BYTES)?;
         let (modules, staging, flags, blas) = Default::default();
-        let cuda = Self { info, context, allocator, modules, staging, flags, tickets, blas };
+        let cuda = Self {
+            info,
+            context,
+            allocator,
+            modules,
+            staging,
+            flags,
+            tickets,
+            blas,
+            #[cfg(feature = "linalg")]
+            solver: Library::default(),
+        };
         // SAFETY: the allocation is new and has that size.
         unsafe { cuda.upload(tickets, &vec![0; reduce::TICKET_BYTES])? };
         Ok(cuda)
@@ -149,6 +164,12 @@ unsafe impl Backend for Cuda {
     unsafe fn all_pairs(&self, launch: &PairLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { pairs::run(self, launch) }
+    }
+
+    #[cfg(feature = "linalg")]
+    unsafe fn linalg(&self, launch: &nd_core::backend::LinalgLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { linalg::run(self, launch) }
     }
 
     unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {

@@ -3,6 +3,8 @@
 use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use cudarc::cublas::sys as blas;
+#[cfg(feature = "linalg")]
+use cudarc::cusolver::sys as solver;
 use nd_core::backend::Backend;
 use nd_core::{Error, ErrorKind, Result, bail};
 
@@ -15,22 +17,13 @@ pub(crate) trait Open: Sized {
     fn open(cuda: &Cuda) -> Result<Self>;
 }
 
-/// Calls take turns, since they share the handle's workspace.
-pub(crate) struct Handle<H>(Mutex<H>);
+/// The first outcome of opening it lasts, so that a call gives the same bits each time.
+pub(crate) struct Library<H>(OnceLock<Result<Mutex<H>>>);
 
 // SAFETY: a handle may be used from any thread, by one at a time.
-unsafe impl<H: Open> Send for Handle<H> {}
+unsafe impl<H: Open> Send for Library<H> {}
 // SAFETY: as above.
-unsafe impl<H: Open> Sync for Handle<H> {}
-
-impl<H> Handle<H> {
-    pub fn lock(&self, cuda: &Cuda) -> Result<MutexGuard<'_, H>> {
-        cuda.context.bind().map(|()| lock(&self.0))
-    }
-}
-
-/// The first outcome lasts, so that a call gives the same bits each time.
-pub(crate) struct Library<H>(OnceLock<Result<Handle<H>>>);
+unsafe impl<H: Open> Sync for Library<H> {}
 
 impl<H> Default for Library<H> {
     fn default() -> Self {
@@ -43,11 +36,12 @@ impl<H: Open> Library<H> {
         Self(OnceLock::from(Err(reason)))
     }
 
-    pub fn get(&self, cuda: &Cuda) -> Result<&Handle<H>, &Error> {
+    /// The handle, with the context bound. Callers take turns, since they share its workspace.
+    pub fn lock(&self, cuda: &Cuda) -> Result<MutexGuard<'_, H>> {
+        cuda.context.bind()?;
         // A library allocates for itself, and may need what our cache holds.
-        let open =
-            || cuda.context.bind().and_then(|()| H::open(cuda)).or_else(|_| cuda.trim().and_then(|()| H::open(cuda)));
-        self.0.get_or_init(|| open().map(|handle| Handle(Mutex::new(handle)))).as_ref()
+        let open = || H::open(cuda).or_else(|_| cuda.trim().and_then(|()| H::open(cuda))).map(Mutex::new);
+        self.0.get_or_init(open).as_ref().map(lock).map_err(Clone::clone)
     }
 }
 
@@ -69,6 +63,8 @@ macro_rules! statuses {
 
 statuses! {
     "cuBLAS" blas::cublasStatus_t: CUBLAS_STATUS_SUCCESS CUBLAS_STATUS_ALLOC_FAILED,
+    #[cfg(feature = "linalg")]
+    "cuSOLVER" solver::cusolverStatus_t: CUSOLVER_STATUS_SUCCESS CUSOLVER_STATUS_ALLOC_FAILED,
 }
 
 fn require(is_present: bool, name: &str) -> Result<()> {
@@ -96,6 +92,20 @@ impl Open for blas::cublasHandle_t {
             // Otherwise this is the default mode, which has no TF32.
             let mode = blas::cublasMath_t::CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION;
             blas::cublasSetMathMode(handle, mode).while_("starting")?;
+        }
+        Ok(handle)
+    }
+}
+
+#[cfg(feature = "linalg")]
+impl Open for solver::cusolverDnHandle_t {
+    fn open(cuda: &Cuda) -> Result<Self> {
+        let mut handle = std::ptr::null_mut();
+        // SAFETY: the library is called only if it loads, with a handle that it has made and a stream that lasts.
+        unsafe {
+            require(solver::is_culib_present(), "cuSOLVER")?;
+            solver::cusolverDnCreate(&mut handle).while_("starting")?;
+            solver::cusolverDnSetStream(handle, cuda.context.stream().cast()).while_("starting")?;
         }
         Ok(handle)
     }

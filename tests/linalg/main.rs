@@ -11,4 +11,10 @@ mod reference;
 #[allow(dead_code)]
 mod support;
 
+#[cfg(feature = "linalg")]
+mod checks;
+#[cfg(feature = "linalg")]
+mod factors;
 mod products;
+#[cfg(feature = "linalg")]
+mod systems;

@@ -5,6 +5,8 @@
 
 mod fused;
 mod items;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod matmul;
 
 use std::any::Any;
@@ -12,6 +14,8 @@ use std::sync::Arc;
 
 pub use fused::{FusedLaunch, Fusion, Node, NodeList, Step, Work, schedule};
 pub use items::{ItemInput, ItemLaunch, ItemMemory};
+#[cfg(feature = "linalg")]
+pub use linalg::{Companion, LinalgLaunch, Task};
 pub use matmul::{Factor, MatmulLaunch, Precision};
 use smallvec::SmallVec;
 
@@ -283,6 +287,18 @@ pub unsafe trait Backend: Any + Send + Sync {
     unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { launch.reduce_on(self) }
+    }
+
+    /// Factorises matrices, or solves with their factors.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    #[cfg(feature = "linalg")]
+    unsafe fn linalg(&self, _launch: &LinalgLaunch) -> Result<()> {
+        bail!(
+            Unsupported,
+            "its backend has no factorisations: turn on that crate's feature `linalg`, or use `to_device`"
+        )
     }
 
     /// Runs a whole expression. The same launch on the same data gives the same bits.

@@ -47,8 +47,7 @@ pub(super) unsafe fn run(cuda: &Cuda, launch: &MatmulLaunch) -> Result<bool> {
     if along.strides.iter().any(|&stride| stride < 0) {
         return Ok(false);
     }
-    let Ok(blas) = cuda.blas.get(cuda) else { return Ok(false) };
-    let handle = blas.lock(cuda)?;
+    let Ok(handle) = cuda.blas.lock(cuda) else { return Ok(false) };
 
     let (singles, doubles) = ([1f32, 0.0], [1f64, 0.0]);
     let [alpha, beta] = [0, 1].map(|at| match dtype {
