@@ -127,7 +127,7 @@ unsafe fn add_lines<T: Term, const N: usize>(sums: *mut T, len: usize, lines: [(
     let mut done = 0;
     macro_rules! in_strips {
         ($($width:expr),*) => {$(
-            while done + $width <= len {
+            for _ in 0..(len - done) / $width {
                 // SAFETY: the strip ends within `len`.
                 unsafe {
                     let place = sums.add(done).cast::<[T; $width]>();

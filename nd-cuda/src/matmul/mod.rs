@@ -14,6 +14,8 @@ const SMALL_DEPTH: usize = 32;
 /// Up to this many terms in all, and for each result, the time is that of the launch, which is less for our own.
 const QUICK_TERMS: usize = 1 << 19;
 const QUICK_DEPTH: usize = 96;
+/// The rows or columns that fill too little of a tile, whatever the depth.
+const NARROW: usize = 8;
 
 /// # Safety
 /// The launch is valid.
@@ -30,6 +32,8 @@ pub(crate) unsafe fn run(cuda: &Cuda, launch: &MatmulLaunch) -> Result<()> {
             launch.reduce_on(cuda)
         } else if large::run(cuda, launch)? {
             Ok(())
+        } else if rows.min(columns) <= NARROW {
+            own::small(cuda, launch)
         } else {
             own::tiled(cuda, launch)
         }

@@ -52,7 +52,7 @@ pub(super) unsafe fn small(cuda: &Cuda, launch: &MatmulLaunch) -> Result<()> {
     let MatmulLaunch { x, y, rows, columns, depth, .. } = *launch;
     let size = launch.dtype.size() as isize;
     // A pack's width divides every distance between packs of y and of the output.
-    let starts = (y.address | launch.output) as isize / size | y.row_stride | columns as isize;
+    let starts = ((y.address | launch.output) as isize / size) | y.row_stride | columns as isize;
     let distances = launch.batch.iter().fold(starts, |bits, axis| bits | axis.strides[2]);
     let width = if y.column_stride == 1 { 1 << (distances | THREAD_RESULTS as isize).trailing_zeros() } else { 1 };
     let [out_row, x_row, x_term, y_term] =
