@@ -32,6 +32,7 @@ pub mod cuda {
 #[doc = include_str!("../docs/arrays.md")]
 #[doc = include_str!("../docs/ops.md")]
 #[doc = include_str!("../docs/toolkit.md")]
+#[doc = include_str!("../docs/linalg.md")]
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/files.md")]

@@ -6,6 +6,7 @@ pub mod archive;
 pub mod cache;
 mod custom;
 mod emit;
+mod matmul;
 pub mod nvrtc;
 #[cfg(feature = "precompiled")]
 mod precompiled;
@@ -16,6 +17,7 @@ pub mod toolkit;
 mod unit;
 
 pub use custom::{Custom, ItemUnit, LevelShape, MapUnit, RowUnit, Stride};
+pub use matmul::{MATMUL_SMALL, MATMUL_TILED, SWAP_ROWS};
 #[cfg(feature = "precompiled")]
 pub use precompiled::precompiled;
 pub use routine::Routine;
@@ -25,7 +27,7 @@ pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, OLDEST_GENERATION, Unit};
 /// formulas, and have none of their own.
 macro_rules! with_modules {
     ($then:ident) => {
-        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce" "toolkit")
+        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce" "toolkit" "matmul")
     };
 }
 #[cfg(feature = "precompiled")]

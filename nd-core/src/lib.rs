@@ -32,6 +32,8 @@ pub mod lanes;
 mod launch;
 mod layout;
 mod lazy;
+#[cfg(feature = "linalg")]
+pub mod linalg;
 mod literal;
 pub mod ops;
 mod storage;
@@ -41,6 +43,7 @@ mod text;
 mod toolkit;
 
 pub use array::{Argument, DynArray, DynView, NDArray, Nested, View, ViewMut, WriteInto};
+pub use backend::Precision;
 pub use device::Device;
 pub use dtype::DType;
 pub use element::{Bitwise, Boolean, Element, Erased, Float, Integer, Kind, Number, Signed};

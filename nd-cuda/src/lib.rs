@@ -10,7 +10,11 @@ mod info;
 #[cfg(feature = "interop")]
 pub mod interop;
 mod items;
+mod libraries;
+#[cfg(feature = "linalg")]
+mod linalg;
 mod map;
+mod matmul;
 mod memory;
 mod modules;
 mod pairs;
@@ -22,13 +26,14 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
+    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
 };
-use nd_core::{Device, Kernel, Result};
+use nd_core::{Device, Error, ErrorKind, Kernel, Result};
 use nd_kernels::{Custom, ItemUnit};
 
 use crate::driver::{Context, lock};
 pub use crate::info::{DeviceInfo, devices};
+use crate::libraries::Library;
 
 /// GPU number `ordinal`, opened on first use and kept for the life of the process.
 ///
@@ -60,6 +65,9 @@ pub struct Cuda {
     flags: faults::Flags,
     /// Counters for reductions, which are zero between launches.
     tickets: Address,
+    blas: Library<cudarc::cublas::sys::cublasHandle_t>,
+    #[cfg(feature = "linalg")]
+    solver: Library<cudarc::cusolver::sys::cusolverDnHandle_t>,
 }
 
 impl Cuda {
@@ -68,11 +76,32 @@ impl Cuda {
         let context = Context::open(ordinal)?;
         let allocator = memory::Allocator::new(info.memory);
         let tickets = allocator.allocate(context, reduce::TICKET_BYTES)?;
-        let (modules, staging, flags) = Default::default();
-        let cuda = Self { info, context, allocator, modules, staging, flags, tickets };
+        let (modules, staging, flags, blas) = Default::default();
+        let cuda = Self {
+            info,
+            context,
+            allocator,
+            modules,
+            staging,
+            flags,
+            tickets,
+            blas,
+            #[cfg(feature = "linalg")]
+            solver: Library::default(),
+        };
         // SAFETY: the allocation is new and has that size.
         unsafe { cuda.upload(tickets, &vec![0; reduce::TICKET_BYTES])? };
         Ok(cuda)
+    }
+
+    /// Another device on GPU number `ordinal`, which never loads cuBLAS and so multiplies matrices with our own loops.
+    /// Each call makes a new one, whose stream and cached memory last as long as the process.
+    ///
+    /// # Errors
+    /// If there is no driver or no such GPU, or if either is too old.
+    pub fn without_cublas(ordinal: usize) -> Result<Device> {
+        let reason = Error::new(ErrorKind::Unsupported, "this device was opened without cuBLAS: use the device cuda");
+        Ok(Device::new(Self { blas: Library::turned_off(reason), ..Self::open(ordinal)? }))
     }
 
     /// Small blocks spread a small launch over more multiprocessors.
@@ -143,6 +172,17 @@ unsafe impl Backend for Cuda {
     unsafe fn toolkit(&self, launch: &ToolkitLaunch) -> Result<Outcome> {
         // SAFETY: as the caller promises.
         unsafe { toolkit::run(self, launch) }
+    }
+
+    #[cfg(feature = "linalg")]
+    unsafe fn linalg(&self, launch: &nd_core::backend::LinalgLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { linalg::run(self, launch) }
+    }
+
+    unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { matmul::run(self, launch) }
     }
 
     fn synchronize(&self) -> Result<()> {

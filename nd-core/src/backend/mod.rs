@@ -6,12 +6,18 @@
 mod fused;
 mod items;
 mod toolkit;
+#[cfg(feature = "linalg")]
+mod linalg;
+mod matmul;
 
 use std::any::Any;
 use std::sync::Arc;
 
 pub use fused::{FusedLaunch, Fusion, Node, NodeList, Step, Work, schedule};
 pub use items::{ItemInput, ItemLaunch, ItemMemory};
+#[cfg(feature = "linalg")]
+pub use linalg::{Companion, LinalgLaunch, Task};
+pub use matmul::{Factor, MatmulLaunch, Precision};
 use smallvec::SmallVec;
 pub use toolkit::{
     CompressLaunch, GatherLaunch, Lines, ScanLaunch, ScatterLaunch, SearchLaunch, SortKey, SortLaunch, ToolkitLaunch,
@@ -273,6 +279,30 @@ pub unsafe trait Backend: Any + Send + Sync {
     unsafe fn all_pairs(&self, launch: &PairLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { self.reduce(&launch.reduction) }
+    }
+
+    /// Multiplies matrices. A backend overrides this only for speed.
+    ///
+    /// After an error of the kind [`Unsupported`](crate::ErrorKind::Unsupported), the products of the elements are
+    /// formed and added up by other launches.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
+        // SAFETY: as the caller promises.
+        unsafe { launch.reduce_on(self) }
+    }
+
+    /// Factorises matrices, or solves with their factors.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    #[cfg(feature = "linalg")]
+    unsafe fn linalg(&self, _launch: &LinalgLaunch) -> Result<()> {
+        bail!(
+            Unsupported,
+            "its backend has no factorisations: turn on that crate's feature `linalg`, or use `to_device`"
+        )
     }
 
     /// Runs a whole expression. The same launch on the same data gives the same bits.
