@@ -30,6 +30,7 @@ pub mod cuda {
 #[doc = include_str!("../docs/arrays.md")]
 #[doc = include_str!("../docs/ops.md")]
 #[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/random.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/architecture.md")]
 struct Manual;

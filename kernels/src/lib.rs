@@ -24,7 +24,7 @@ pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, OLDEST_GENERATION, Unit};
 /// formulas, and have none of their own.
 macro_rules! with_modules {
     ($then:ident) => {
-        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce")
+        $then!("reduce" "reduce3" "transform" "pairWiseTransform" "indexReduce" "random")
     };
 }
 #[cfg(feature = "precompiled")]

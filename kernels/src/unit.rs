@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nd_core::DType;
-use nd_core::kernel::{MapKernel, PairKernel, ReduceKernel};
+use nd_core::kernel::{DrawKernel, MapKernel, PairKernel, ReduceKernel};
 use nd_core::ops::{Builtin, Module, builtins};
 
 use crate::emit::{Emitter, FLAGS, emit};
@@ -35,6 +35,10 @@ pub enum Loop {
     FewPairs(&'static PairKernel),
     /// `pairs.cuh`, with 128 rows of x in a block, unless they are f64.
     ManyPairs(&'static PairKernel),
+    /// `draw.cuh`, for parameters that are constants.
+    Draw(&'static DrawKernel),
+    /// `draw.cuh`, for parameters that may be arrays.
+    VariedDraw(&'static DrawKernel),
     /// A variant of a template of its own.
     Routine(&'static Routine, usize),
 }
@@ -50,6 +54,8 @@ impl Loop {
             Self::Short(kernel) => ("short", kernel.name()),
             Self::FewPairs(kernel) => ("few_pairs", kernel.name()),
             Self::ManyPairs(kernel) => ("many_pairs", kernel.name()),
+            Self::Draw(kernel) => ("draw", kernel.name()),
+            Self::VariedDraw(kernel) => ("varied_draw", kernel.name()),
             Self::Routine(routine, _) => ("", routine.name),
         }
     }
@@ -76,7 +82,8 @@ impl Unit {
     /// Rounding to bf16 is one instruction from 8 on and six before, which shows in a map, so those have two forms.
     #[must_use]
     pub fn for_generation(&self, major: u32) -> Self {
-        let rounds = matches!(self.shape, Loop::Dense(_) | Loop::Strided(_)) && self.dtypes[0] == DType::BF16;
+        let rounds =
+            matches!(self.shape, Loop::Dense(_) | Loop::Strided(_) | Loop::Draw(_)) && self.dtypes[0] == DType::BF16;
         Self { generation: if rounds && major >= 8 { 8 } else { OLDEST_GENERATION }, ..self.clone() }
     }
 
@@ -93,6 +100,7 @@ impl Unit {
                 Builtin::Reduce(kernel, dtypes) => {
                     (vec![Loop::Packed(kernel), Loop::Spread(kernel), Loop::Short(kernel)], dtypes)
                 }
+                Builtin::Draw(kernel, dtypes) => (vec![Loop::Draw(kernel), Loop::VariedDraw(kernel)], dtypes),
                 Builtin::Pairs(kernel, dtype) => {
                     (vec![Loop::FewPairs(kernel), Loop::ManyPairs(kernel)], vec![dtype; 3])
                 }
@@ -123,6 +131,7 @@ impl Unit {
             Loop::Dense(kernel) | Loop::Strided(kernel) => kernel.module().map(Module::name),
             Loop::Packed(kernel) | Loop::Spread(kernel) | Loop::Short(kernel) => Some(kernel.module().name()),
             Loop::FewPairs(_) | Loop::ManyPairs(_) => Some(Module::Reduce3.name()),
+            Loop::Draw(_) | Loop::VariedDraw(_) => Some("random"),
             Loop::Routine(routine, _) => Some(routine.module),
         }
     }
@@ -132,10 +141,13 @@ impl Unit {
         self.dtypes.iter().map(|dtype| dtype.size()).max().unwrap_or(1)
     }
 
-    /// The elements in a pack of the dense loop: 16 bytes of the widest operand.
+    /// The elements in a pack of the dense loop: 16 bytes of the widest operand. Those of a draw share a block.
     #[inline]
     pub fn width(&self) -> usize {
-        pack_width(&self.dtypes)
+        match self.shape {
+            Loop::Draw(kernel) | Loop::VariedDraw(kernel) => kernel.share(),
+            _ => pack_width(&self.dtypes),
+        }
     }
 
     /// How many packs, elements, groups, results or rows a thread works on at once. It is enough to keep memory
@@ -148,6 +160,7 @@ impl Unit {
             Loop::Strided(kernel) => 4 << usize::from(kernel.is_light() || self.widest() < 8),
             Loop::Short(kernel) if kernel.state().count() > 2 => 2,
             Loop::Packed(_) | Loop::Spread(_) | Loop::Short(_) => 16 >> item_bytes().max(4).ilog2().min(4),
+            Loop::Draw(_) | Loop::VariedDraw(_) => 16,
             Loop::Routine(..) => 1,
             Loop::FewPairs(_) => 4,
             Loop::ManyPairs(_) => 4 << usize::from(self.widest() < 8),
@@ -178,6 +191,10 @@ impl Unit {
                 self.pairs(&mut code, kernel);
                 include_str!("../templates/pairs.cuh")
             }
+            Loop::Draw(kernel) | Loop::VariedDraw(kernel) => {
+                self.draw(&mut code, kernel);
+                include_str!("../templates/draw.cuh")
+            }
             Loop::Routine(routine, variant) => return (routine.source)(&self.dtypes, variant),
         };
         code.operands(&self.dtypes, 1);
@@ -190,6 +207,17 @@ impl Unit {
             ("HAS_CONSTANTS", 1),
         ];
         code.assemble(&constants, &[], template)
+    }
+
+    fn draw(&self, code: &mut Emitter, kernel: &DrawKernel) {
+        let (programs, is_varied) = (kernel.trace(), matches!(self.shape, Loop::VariedDraw(_)));
+        code.raises = is_varied;
+        emit!(code, "#define VARIED {}\ntypedef {} Raw;", u8::from(is_varied), programs.group.output_dtypes[0]);
+        code.structure("Raws", programs.group.output_dtypes.iter().copied());
+        code.structure("In", kernel.parameters().iter());
+        code.structure("Out", [kernel.output()].into_iter());
+        code.program("group", &programs.group, &["u64"; 3], "Raws");
+        code.program("element", &programs.element, &["u64", "u64", "u64", "Raw", "In", FLAGS], "Out");
     }
 
     fn pairs(&self, code: &mut Emitter, kernel: &PairKernel) {

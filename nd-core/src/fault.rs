@@ -12,11 +12,13 @@ pub enum Fault {
     DivisionByZero,
     /// An index was outside its array.
     IndexOutOfRange,
+    /// A parameter of a distribution was outside its range.
+    Parameter,
 }
 
 impl Fault {
     /// Every fault.
-    pub const ALL: [Fault; 2] = [Self::DivisionByZero, Self::IndexOutOfRange];
+    pub const ALL: [Fault; 3] = [Self::DivisionByZero, Self::IndexOutOfRange, Self::Parameter];
 }
 
 /// The faults that a launch has raised. Fault `f` is bit `f as u8`.
@@ -34,6 +36,12 @@ impl Faults {
         }
         if self.0 & Self::from(Fault::DivisionByZero).0 != 0 {
             bail!(DivisionByZero, "integer division by zero: replace the zero divisors, or cast to a float first");
+        }
+        if self.0 & Self::from(Fault::Parameter).0 != 0 {
+            bail!(
+                Argument,
+                "a parameter of a distribution is NaN or out of range: keep each within its documented range"
+            );
         }
         Ok(())
     }

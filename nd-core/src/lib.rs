@@ -33,6 +33,7 @@ mod layout;
 mod lazy;
 mod literal;
 pub mod ops;
+pub mod random;
 mod storage;
 #[doc(hidden)]
 pub mod subset;

@@ -3,6 +3,7 @@
 //! A kernel brings its own loop over contiguous elements. This crate cuts a launch into tiles, gets each tile
 //! into that form, and shares the tiles among threads.
 
+mod draw;
 mod fused;
 mod items;
 mod loops;
@@ -16,7 +17,7 @@ mod threads;
 use std::sync::OnceLock;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
+    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
 };
 pub use nd_core::lanes::Isa;
 use nd_core::{Device, Result, bail};
@@ -154,6 +155,11 @@ unsafe impl Backend for Cpu {
     unsafe fn items(&self, launch: &ItemLaunch) -> Result<Outcome> {
         // SAFETY: as the caller promises.
         Ok(Outcome::Known(unsafe { items::run(self, launch) }))
+    }
+
+    unsafe fn draw(&self, launch: &DrawLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        Ok(Outcome::Known(unsafe { draw::run(self, launch) }))
     }
 
     fn memory(&self) -> MemoryStats {

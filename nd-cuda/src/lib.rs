@@ -3,6 +3,7 @@
 //! Each device has one stream, and everything happens in that stream's order.
 
 mod args;
+mod draw;
 mod driver;
 mod faults;
 mod fused;
@@ -19,7 +20,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
+    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch,
 };
 use nd_core::{Device, Kernel, Result};
 use nd_kernels::{Custom, ItemUnit};
@@ -125,6 +126,11 @@ unsafe impl Backend for Cuda {
     unsafe fn items(&self, launch: &ItemLaunch) -> Result<Outcome> {
         // SAFETY: as the caller promises.
         self.watched(launch.kernel.can_fault(), |flags| unsafe { items::run(self, launch, flags) })
+    }
+
+    unsafe fn draw(&self, launch: &DrawLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        self.watched(launch.has_arrays(), |flags| unsafe { draw::run(self, launch, flags) })
     }
 
     unsafe fn reduce(&self, launch: &ReduceLaunch) -> Result<()> {

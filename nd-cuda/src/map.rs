@@ -69,12 +69,12 @@ impl Elementwise<'_> {
 }
 
 /// A bit for each operand that is a constant.
-fn constants(operands: &[Operand]) -> u64 {
+pub(crate) fn constants(operands: &[Operand]) -> u64 {
     operands.iter().rev().fold(0, |bits, operand| bits << 1 | u64::from(operand.constant.is_some()))
 }
 
 /// Each operand's address, or its value repeated to fill a word.
-fn starts(operands: &[Operand]) -> impl Iterator<Item = i64> {
+pub(crate) fn starts(operands: &[Operand]) -> impl Iterator<Item = i64> {
     operands.iter().map(|operand| operand.repeated_constant().unwrap_or(operand.address) as i64)
 }
 

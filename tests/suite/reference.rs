@@ -5,7 +5,9 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use nd4rs::backend::{Address, Backend, MapLaunch, Operand, Outcome, PendingFaults, ReduceLaunch, locate, steps};
+use nd4rs::backend::{
+    Address, Backend, DrawLaunch, MapLaunch, Operand, Outcome, PendingFaults, ReduceLaunch, locate, steps,
+};
 use nd4rs::ir::Program;
 use nd4rs::{Device, Faults, Literal, Result};
 
@@ -109,6 +111,21 @@ unsafe impl Backend for Reference {
         } else {
             Outcome::Known(Faults::NONE)
         })
+    }
+
+    unsafe fn draw(&self, launch: &DrawLaunch) -> Result<Outcome> {
+        let (mut memory, programs, mut faults) = (self.0.lock().unwrap(), launch.kernel.trace(), Faults::NONE);
+        let place = |index: usize| [launch.key.seed, launch.key.draw, index as u64].map(Literal::from);
+        let share = launch.kernel.share();
+        for index in 0..launch.len {
+            let raw = evaluate(&programs.group, &place(index / share), &mut []).0[index % share];
+            let parameters = memory.read(&launch.operands[1..], &[index as isize; 2]);
+            let inputs = [&place(index)[..], &[raw], &parameters].concat();
+            let (results, raised) = evaluate(&programs.element, &inputs, &mut []);
+            faults |= raised;
+            memory.write(&launch.operands[0], index as isize, results[0]);
+        }
+        Ok(Outcome::Pending(Arc::new(Late(faults))))
     }
 
     unsafe fn reduce(&self, launch: &ReduceLaunch) -> Result<()> {

@@ -27,7 +27,7 @@ impl<'a, T: Kind> Argument<'a, T> {
     }
 
     #[inline]
-    fn as_input(&self) -> Input<'_> {
+    pub(crate) fn as_input(&self) -> Input<'_> {
         match &self.0 {
             Content::Borrowed(raw) => Input::Array(raw),
             Content::Owned(raw) => Input::Array(raw),

@@ -3,12 +3,14 @@
 //! Launches are validated and planned: dtypes and devices agree, no axis is empty, every element lies inside a
 //! live allocation, and axes are broadcast, sorted and merged. A backend repeats none of those rules.
 
+mod draw;
 mod fused;
 mod items;
 
 use std::any::Any;
 use std::sync::Arc;
 
+pub use draw::DrawLaunch;
 pub use fused::{FusedLaunch, Fusion, Node, NodeList, Step, Work, schedule};
 pub use items::{ItemInput, ItemLaunch, ItemMemory};
 use smallvec::SmallVec;
@@ -291,6 +293,14 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// The launch is valid, as this module describes.
     unsafe fn items(&self, _launch: &ItemLaunch) -> Result<Outcome> {
         bail!(Unsupported, "its backend runs only built-in ops")
+    }
+
+    /// Fills an array with random numbers.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn draw(&self, _launch: &DrawLaunch) -> Result<Outcome> {
+        bail!(Unsupported, "its backend draws no random numbers: draw on another device, and use `to_device`")
     }
 
     /// Waits for all work.

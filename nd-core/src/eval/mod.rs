@@ -1,6 +1,7 @@
 //! From a call to a launch: the one place where dtypes, devices, shapes, axes and overlap are checked.
 
 mod call;
+mod draw;
 mod map;
 mod pairs;
 pub(crate) mod plan;
@@ -9,6 +10,7 @@ mod reduce;
 
 pub use call::Call;
 pub(crate) use call::{Form, spanned_axes};
+pub(crate) use draw::Draw;
 pub(crate) use map::{Input, Map, result_layout};
 pub(crate) use pairs::pair_shapes;
 pub(crate) use raw::Raw;

@@ -5,6 +5,7 @@
 
 mod chain;
 mod custom;
+mod draw;
 mod element_access;
 mod interpreter;
 mod map;
@@ -16,6 +17,7 @@ mod tile;
 pub use chain::{Action, Extent, Link};
 pub use custom::Kernel;
 pub(crate) use custom::NativeLoops;
+pub use draw::{DrawKernel, DrawPrograms, DrawTile};
 pub(crate) use element_access::store_element;
 pub use interpreter::Interpreter;
 pub use map::MapKernel;
@@ -43,4 +45,4 @@ macro_rules! compared_by_address {
     )*};
 }
 
-compared_by_address!(MapKernel, ReduceKernel, PairKernel);
+compared_by_address!(MapKernel, ReduceKernel, PairKernel, DrawKernel);

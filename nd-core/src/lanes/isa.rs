@@ -97,6 +97,8 @@ pub(crate) trait Vector: Executor<Machine = crate::subset::Registers> {
     }
     /// The even or odd lanes of `a`, then those of `b`. Both are numbers.
     fn unzip<T: Compute, const ODD: bool>(a: Value<Self, T>, b: Value<Self, T>) -> Value<Self, T>;
+    /// The lanes of `a` and `b` in turn: the first half of them, and the second. Both are numbers.
+    fn zip<T: Compute>(a: Value<Self, T>, b: Value<Self, T>) -> (Value<Self, T>, Value<Self, T>);
     fn any(mask: Mask<Self>) -> bool;
 }
 

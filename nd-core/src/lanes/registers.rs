@@ -199,3 +199,16 @@ pub(super) unsafe fn unzip<S: Level, V: SimdBase<S>, R: Copy, const ODD: bool>(a
         }))
     }
 }
+
+/// # Safety
+/// `R` is an array of `V`.
+#[inline(always)]
+pub(super) unsafe fn zip<S: Level, V: SimdBase<S>, R: Copy>(a: R, b: R) -> [R; 2] {
+    // SAFETY: the result has two parts for each of an operand's.
+    unsafe {
+        assemble::<S, V, _>(inlined!(move |index| {
+            let (a, b): (V, V) = (part(&a, index / 2), part(&b, index / 2));
+            if index % 2 == 0 { a.zip_low(b) } else { a.zip_high(b) }
+        }))
+    }
+}

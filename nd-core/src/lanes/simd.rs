@@ -366,6 +366,14 @@ impl<S: Level, M: Real, const K: usize> Vector for Lanes<S, M, K> {
     }
 
     #[inline(always)]
+    fn zip<T: Compute>(a: Value<Self, T>, b: Value<Self, T>) -> (Value<Self, T>, Value<Self, T>) {
+        assert!(!is!(T, Bool));
+        // SAFETY: the register type is the one that holds `T`.
+        let [first, second] = unsafe { on_registers!(T, zip | zip::<_>(a.0, b.0)) };
+        (Value(first), Value(second))
+    }
+
+    #[inline(always)]
     fn any(mask: Mask<Self>) -> bool {
         // SAFETY: masks have the width of `M`.
         unsafe {

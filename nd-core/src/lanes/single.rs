@@ -119,6 +119,11 @@ impl Vector for OneLane {
     }
 
     #[inline(always)]
+    fn zip<T: Compute>(a: Value<Self, T>, b: Value<Self, T>) -> (Value<Self, T>, Value<Self, T>) {
+        (a, b)
+    }
+
+    #[inline(always)]
     fn any(mask: Mask<Self>) -> bool {
         mask.0
     }

@@ -2,7 +2,7 @@
 
 use super::{AnyOp, Kernels, convert};
 use crate::DType;
-use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
+use crate::kernel::{DrawKernel, MapKernel, PairKernel, ReduceKernel};
 
 /// A built-in kernel, with the dtypes of a launch's operands: the output, then the inputs.
 #[derive(Clone, Debug)]
@@ -13,6 +13,8 @@ pub enum Builtin {
     Reduce(&'static ReduceKernel, Vec<DType>),
     /// A reduction of all pairs of rows, whose operands have one dtype.
     Pairs(&'static PairKernel, DType),
+    /// A distribution.
+    Draw(&'static DrawKernel, Vec<DType>),
 }
 
 /// Every kernel that a built-in op may launch, with every list of dtypes. Some appear more than once.
@@ -44,5 +46,8 @@ pub fn builtins() -> Vec<Builtin> {
         all.push(map(convert::select(dtype), dtype, &[DType::Bool, dtype, dtype]));
         all.push(map(convert::ramp(dtype), dtype, &[if dtype.is_float() { DType::F64 } else { DType::I64 }]));
     }
+    all.extend(crate::random::builtin::all().map(|(kernel, dtype)| {
+        Builtin::Draw(kernel, std::iter::once(dtype).chain(kernel.parameters().iter()).collect())
+    }));
     all
 }

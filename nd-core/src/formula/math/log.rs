@@ -54,6 +54,13 @@ pub fn log<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
     assemble(k, f, None)
 }
 
+/// [`log`], where x [`is_normal`].
+#[inline(always)]
+pub(crate) fn log_of_normal<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
+    let (k, f) = split_normal(x);
+    assemble(k, f, None)
+}
+
 /// ln(1 + x) + `doublings` · ln 2.
 #[inline(always)]
 pub(super) fn log1p_scaled<E: Executor, T: Real>(x: Value<E, T>, doublings: Option<Value<E, T>>) -> Value<E, T> {

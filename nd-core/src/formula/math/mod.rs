@@ -7,6 +7,7 @@
 mod coefficients;
 mod erf;
 mod exp;
+mod factorial;
 mod hyperbolic;
 mod inverse_trig;
 mod log;
@@ -15,11 +16,15 @@ mod trig;
 
 pub use erf::{erf, erfc};
 pub use exp::{exp, exp2, expm1, sigmoid, softplus};
+pub use factorial::log_factorial;
+pub(crate) use factorial::log_poisson;
 pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
 pub use inverse_trig::{acos, asin, atan, atan2};
+pub(crate) use log::log_of_normal;
 pub use log::{log, log1p, log2, log10};
 pub use power::{cbrt, hypot, pow};
 pub use trig::{cos, sin, tan};
+pub(crate) use trig::{multiply_high, sin_cos_reduced};
 
 use crate::lanes::{Executor, Real, Value};
 

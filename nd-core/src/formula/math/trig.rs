@@ -9,7 +9,7 @@ use crate::lanes::{Executor, Mask, Real, Scope, Value, Values};
 
 /// The high word of a 128-bit product.
 #[inline(always)]
-fn multiply_high<E: Executor>(a: Value<E, u64>, b: Value<E, u64>) -> Value<E, u64> {
+pub(crate) fn multiply_high<E: Executor>(a: Value<E, u64>, b: Value<E, u64>) -> Value<E, u64> {
     let half = Value::of(u32::MAX);
     let (a_low, a_high, b_low, b_high) = (a & half, a >> 32, b & half, b >> 32);
     let first = a_high * b_low + ((a_low * b_low) >> 32);
@@ -80,8 +80,21 @@ fn quadrant<E: Executor, T: Real>(size: Value<E, T>) -> Quadrant<E, T> {
             (k.cast(), size.mul_add(0.0, rounded), (r - rounded.cast::<f64>() + low).cast())
         }),
     );
+    let (sine, cosine) = sin_cos_reduced(r, Some(low));
+    (k, sine, cosine)
+}
+
+/// The sine and cosine of `r + low`, where |r| ≤ π/4 and `low` is a small correction.
+#[inline(always)]
+pub(crate) fn sin_cos_reduced<E: Executor, T: Real>(
+    r: Value<E, T>,
+    low: Option<Value<E, T>>,
+) -> (Value<E, T>, Value<E, T>) {
     let square = r * r;
-    (k, r + (r * square).mul_add(SIN.at(square), low), square.mul_add(COS.at(square), -(r * low)) + 1.0)
+    match low {
+        Some(low) => (r + (r * square).mul_add(SIN.at(square), low), square.mul_add(COS.at(square), -(r * low)) + 1.0),
+        None => ((r * square).mul_add(SIN.at(square), r), square.mul_add(COS.at(square), 1.0)),
+    }
 }
 
 #[inline(always)]

@@ -51,7 +51,7 @@ spellings! {
     }
     Compare { Eq "eq", Ne "ne", Lt "lt", Le "le" }
     Access { Read "read", Write "write", Add "add", Min "min", Max "max" }
-    Fault { DivisionByZero "division_by_zero", IndexOutOfRange "index_out_of_range" }
+    Fault { DivisionByZero "division_by_zero", IndexOutOfRange "index_out_of_range", Parameter "parameter" }
 }
 
 /// A user's text as a message shows it: short, and on one line.

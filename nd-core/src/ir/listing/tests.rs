@@ -38,6 +38,7 @@ fn every_built_in_trace_is_valid_and_comes_back() {
     for builtin in builtins() {
         let programs = match builtin {
             Builtin::Map(kernel, _) => vec![kernel.trace()],
+            Builtin::Draw(kernel, _) => vec![kernel.trace().group, kernel.trace().element],
             Builtin::Reduce(kernel, _) => fold(kernel.trace()),
             Builtin::Pairs(kernel, _) => {
                 let pairs = kernel.trace();
