@@ -34,6 +34,7 @@ pub mod cuda {
 #[doc = include_str!("../docs/toolkit.md")]
 #[doc = include_str!("../docs/linalg.md")]
 #[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/random.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/files.md")]
 #[doc = include_str!("../docs/architecture.md")]

@@ -36,6 +36,7 @@ mod lazy;
 pub mod linalg;
 mod literal;
 pub mod ops;
+pub mod random;
 mod storage;
 #[doc(hidden)]
 pub mod subset;

@@ -3,6 +3,7 @@
 //! A kernel brings its own loop over contiguous elements. This crate cuts a launch into tiles, gets each tile
 //! into that form, and shares the tiles among threads.
 
+mod draw;
 mod fused;
 mod items;
 #[cfg(feature = "linalg")]
@@ -20,7 +21,7 @@ mod toolkit;
 use std::sync::OnceLock;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
+    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
 };
 pub use nd_core::lanes::Isa;
 use nd_core::{Device, Result, bail};
@@ -182,6 +183,11 @@ unsafe impl Backend for Cpu {
     unsafe fn toolkit(&self, launch: &ToolkitLaunch) -> Result<Outcome> {
         // SAFETY: as the caller promises.
         unsafe { toolkit::run(self, launch) }.map(Outcome::Known)
+    }
+
+    unsafe fn draw(&self, launch: &DrawLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        Ok(Outcome::Known(unsafe { draw::run(self, launch) }))
     }
 
     fn memory(&self) -> MemoryStats {

@@ -3,6 +3,7 @@
 //! Each device has one stream, and everything happens in that stream's order.
 
 mod args;
+mod draw;
 mod driver;
 mod faults;
 mod fused;
@@ -26,7 +27,7 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use nd_core::backend::{
-    Address, Backend, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
+    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
 };
 use nd_core::{Device, Error, ErrorKind, Kernel, Result};
 use nd_kernels::{Custom, ItemUnit};
@@ -157,6 +158,11 @@ unsafe impl Backend for Cuda {
     unsafe fn items(&self, launch: &ItemLaunch) -> Result<Outcome> {
         // SAFETY: as the caller promises.
         self.watched(launch.kernel.can_fault(), |flags| unsafe { items::run(self, launch, flags) })
+    }
+
+    unsafe fn draw(&self, launch: &DrawLaunch) -> Result<Outcome> {
+        // SAFETY: as the caller promises.
+        self.watched(launch.has_arrays(), |flags| unsafe { draw::run(self, launch, flags) })
     }
 
     unsafe fn reduce(&self, launch: &ReduceLaunch) -> Result<()> {

@@ -3,6 +3,7 @@
 //! Launches are validated and planned: dtypes and devices agree, no axis is empty, every element lies inside a
 //! live allocation, and axes are broadcast, sorted and merged. A backend repeats none of those rules.
 
+mod draw;
 mod fused;
 mod items;
 mod toolkit;
@@ -13,6 +14,7 @@ mod matmul;
 use std::any::Any;
 use std::sync::Arc;
 
+pub use draw::DrawLaunch;
 pub use fused::{FusedLaunch, Fusion, Node, NodeList, Step, Work, schedule};
 pub use items::{ItemInput, ItemLaunch, ItemMemory};
 #[cfg(feature = "linalg")]
@@ -333,6 +335,14 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// The launch is valid, as this module describes.
     unsafe fn toolkit(&self, _launch: &ToolkitLaunch) -> Result<Outcome> {
         bail!(Unsupported, "the device's backend cannot index, sort or scan: move the array with `to_device`")
+    }
+
+    /// Fills an array with random numbers.
+    ///
+    /// # Safety
+    /// The launch is valid, as this module describes.
+    unsafe fn draw(&self, _launch: &DrawLaunch) -> Result<Outcome> {
+        bail!(Unsupported, "its backend draws no random numbers: draw on another device, and use `to_device`")
     }
 
     /// Waits for all work.

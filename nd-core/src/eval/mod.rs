@@ -1,6 +1,7 @@
 //! From a call to a launch: the one place where dtypes, devices, shapes, axes and overlap are checked.
 
 mod call;
+mod draw;
 mod map;
 mod matmul;
 mod pairs;
@@ -10,6 +11,7 @@ mod reduce;
 
 pub use call::Call;
 pub(crate) use call::{Form, spanned_axes};
+pub(crate) use draw::Draw;
 pub(crate) use map::{Input, Map, result_layout};
 pub(crate) use matmul::{check_factors, matmul};
 pub(crate) use pairs::pair_shapes;
