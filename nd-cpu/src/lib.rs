@@ -21,7 +21,8 @@ mod toolkit;
 use std::sync::OnceLock;
 
 use nd_core::backend::{
-    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
+    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch,
+    ReduceLaunch, ToolkitLaunch,
 };
 pub use nd_core::lanes::Isa;
 use nd_core::{Device, Result, bail};

@@ -27,7 +27,8 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 
 use nd_core::backend::{
-    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch, ReduceLaunch, ToolkitLaunch,
+    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch,
+    ReduceLaunch, ToolkitLaunch,
 };
 use nd_core::{Device, Error, ErrorKind, Kernel, Result};
 use nd_kernels::{Custom, ItemUnit};

@@ -81,7 +81,7 @@ fn updates_in_place_reach_only_their_view(device: &Device) {
     let (mut x, at) = (counting(&[3, 4], device), array([1, -1, 1], device));
     let before = x.clone();
     x.slice_mut(s![..;2, 1..]).add_at(&at, 100, 1).unwrap();
-    x.put(&at.slice(s![..1]), &array([7, 8, 9, 10], device), 0).unwrap();
+    x.put(&at.slice(s![..1]), array([7, 8, 9, 10], device), 0).unwrap();
     check!(x, [[0, 1, 202, 103], [7, 8, 9, 10], [8, 9, 210, 111]]);
     assert_eq!(before, counting(&[3, 4], device));
 }
@@ -135,12 +135,12 @@ fn masks_pick_in_c_order(device: &Device) {
 fn masks_assign_and_find(device: &Device) {
     let mut x = counting(&[2, 3], device);
     x.assign_where(&x.less(2), -1).unwrap();
-    x.assign_where(&array([false, false, true], device), &array([[10], [20]], device)).unwrap();
+    x.assign_where(&array([false, false, true], device), array([[10], [20]], device)).unwrap();
     check!(x.clone(), [[-1, -1, 10], [3, 4, 20]]);
     let mask = x.t().less(4);
-    x.view_mut().t().place(&mask, &array([7, 8, 9], device)).unwrap();
+    x.view_mut().t().place(&mask, array([7, 8, 9], device)).unwrap();
     x.place(&array([false, true], device), 0).unwrap();
-    assert_fails(x.place(&x.equal(0), &array([1, 2], device)), ErrorKind::Shape, "[2] does not broadcast to [3]");
+    assert_fails(x.place(&x.equal(0), array([1, 2], device)), ErrorKind::Shape, "[2] does not broadcast to [3]");
     check!(x.clone(), [[7, 9, 10], [0, 0, 0]]);
 
     let mask = x.greater(8);

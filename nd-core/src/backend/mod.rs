@@ -6,10 +6,10 @@
 mod draw;
 mod fused;
 mod items;
-mod toolkit;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod matmul;
+mod toolkit;
 
 use std::any::Any;
 use std::sync::Arc;

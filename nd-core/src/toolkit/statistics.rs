@@ -1,7 +1,7 @@
 //! Statistics, distances and normalisations, each a lazy expression.
 
 use super::{check_float, named};
-use crate::ops::{Pairwise, PairwiseOp, Reduce, Reduce3, Reduce3Op, ReduceOp, Transform};
+use crate::ops::{Pairwise, PairwiseOp, Reduce, Reduce3, ReduceOp, Transform};
 use crate::{Axes, DType, Kind, Literal, NDArray, Result, View, bail, keepdims};
 
 /// Evaluates an expression of a float array in f32 or f64, and rounds it to the array's dtype once.
@@ -97,7 +97,9 @@ impl<T: Kind> View<'_, T> {
                 let rough = &x - x.mean(0);
                 let centred = (&rough - rough.mean(0)).erase().pairwise(PairwiseOp::Div, root)?;
                 let columns = centred.eval()?.t();
-                columns.all_pairs(Reduce3Op::Dot, &columns)?.lazy()
+                let products = columns.matmul(&columns.t())?.lazy();
+                // The two halves may have been added up in different orders.
+                products.pairwise(PairwiseOp::Max, products.t())?
             }))
         })
     }
