@@ -37,9 +37,10 @@ struct Order {
   u64 sign, infinity, flip;
 
   __device__ __forceinline__ Bits key(Bits x) const {
-    const Bits top = sign, size = infinity != 0 ? x & ~top : x;
-    const Bits key = infinity != 0 && size > (Bits)infinity ? (Bits)-1 : size == x ? (Bits)(x ^ top) : (Bits)(top - size);
-    return key ^ (Bits)flip;
+    typedef decltype(x + 0u) Word;
+    const Word float_sign = infinity != 0 ? sign : 0, largest = infinity != 0 ? infinity : -1, size = x & ~float_sign;
+    const Word key = size == x ? x ^ (Word)sign : (Word)sign - size;
+    return (size > largest ? ~(Word)0 : key) ^ (Word)flip;
   }
 };
 

@@ -45,8 +45,9 @@ KERNEL {
   const u32 len = min(args.len - start, (u64)TILE), first = own_warp() * (32 * UNROLL) + own_lane();
   const auto digit_of = [&](Bits element) { return (u32)(args.order.key(element) >> 8 * args.pass) & 255; };
 
+  const Bits* const input = array<Bits>(args.input) + source;
   Bits element[UNROLL];
-  UNROLLED for (int u = 0; u < UNROLL; u++) element[u] = first + 32 * u < len ? (array<Bits>(args.input) + source + first)[32 * u] : 0;
+  UNROLLED for (int u = 0; u < UNROLL; u++) element[u] = input[min(first + 32 * u, len - 1)];
   const u64 in_row = array<u64>(args.counts)[((u64)row * sizeof(Bits) + args.pass) * BLOCK + threadIdx.x];
   // The digit, and above it the rank among the warp's elements with that digit. What lies past the end sorts last.
   u32 place[UNROLL];
@@ -100,9 +101,11 @@ KERNEL {
   }
   if (VARIANT == 0) return;
   __syncthreads();
-  UNROLLED for (int u = 0; u < UNROLL; u++) {
-    const u32 at = first + 32 * u;
-    sorted.positions[place[u]] = args.origins != 0 && at < len ? array<i64>(args.origins)[source + at] : start + at;
+  if (args.origins != 0) {
+    const i64* const origins = array<i64>(args.origins) + source;
+    UNROLLED for (int u = 0; u < UNROLL; u++) sorted.positions[place[u]] = origins[min(first + 32 * u, len - 1)];
+  } else {
+    UNROLLED for (int u = 0; u < UNROLL; u++) sorted.positions[place[u]] = start + first + 32 * u;
   }
   __syncthreads();
   _Pragma("unroll 4") for (u32 at = threadIdx.x; at < len; at += BLOCK) {
