@@ -33,6 +33,7 @@ const CASES: &[(&str, Draw)] = &[
     ("binomial 1000", |rng, len| rng.binomial([len], 1000, 0.3).map(keep)),
     ("poisson 4", |rng, len| rng.poisson([len], 4.0).map(keep)),
     ("poisson 100", |rng, len| rng.poisson([len], 100.0).map(keep)),
+    ("permutation", |rng, len| rng.permutation(len).map(keep)),
 ];
 
 fn main() -> nd4rs::Result<()> {

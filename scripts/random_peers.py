@@ -36,6 +36,7 @@ def numpy_cases() -> dict[str, Draw]:
         "binomial 1000": lambda n: rng.binomial(1000, 0.3, n),
         "poisson 4": lambda n: rng.poisson(4.0, n),
         "poisson 100": lambda n: rng.poisson(100.0, n),
+        "permutation": lambda n: rng.permutation(n),
     }
 
 
@@ -61,6 +62,7 @@ def torch_cases(torch: Any) -> dict[str, Draw]:
         "binomial 1000": lambda n: torch.binomial(many.expand(n), p.expand(n)),
         "poisson 4": lambda n: torch.poisson(low.expand(n)),
         "poisson 100": lambda n: torch.poisson(high.expand(n)),
+        "permutation": lambda n: torch.randperm(n),
     }
 
 

@@ -12,6 +12,7 @@ mod reference;
 mod support;
 
 mod bits;
+mod choice;
 mod continuous;
 mod discrete;
 mod fit;

@@ -7,6 +7,7 @@
 //! A value depends only on the seed, the draw's number and the index in C order. `docs/random.md` has the details.
 
 pub(crate) mod builtin;
+mod choice;
 mod continuous;
 mod discrete;
 mod generator;
@@ -14,6 +15,7 @@ mod philox;
 pub(crate) mod sampler;
 mod scalar;
 
+pub use choice::Replacement;
 pub use generator::Generator;
 pub(crate) use philox::Cursor;
 pub use philox::philox;
