@@ -72,7 +72,8 @@ fn require(is_present: bool, name: &str) -> Result<()> {
         let file = name.to_lowercase();
         bail!(
             Unsupported,
-            "{name} was not found: install the CUDA toolkit or `pip install nvidia-{file}`, and put lib{file} on the library path"
+            "{name} was not found: install the CUDA toolkit or `pip install nvidia-{file}`, \
+             and put lib{file} on the library path"
         );
     }
     Ok(())
