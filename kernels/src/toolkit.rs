@@ -54,7 +54,7 @@ pub const GATHERED: usize = 4;
 pub const TILE: usize = 16 * BLOCK;
 /// The elements of a thread of a bitonic sort.
 pub const SORTED: usize = 8;
-/// The most indices of a scatter that every thread looks at.
+/// The indices in a chunk of a scatter that is not sorted.
 pub const FEW_INDICES: usize = 4 * BLOCK;
 
 const COUNTING: &str =
@@ -79,7 +79,7 @@ routines! {
     SELECT "select", 8, [], forms(&WIDTHS, &[0]);
     /// Searches sorted rows.
     SEARCH "search", 1, [], forms(&WIDTHS, &[0]);
-    /// Scatters by few indices.
+    /// Scatters into a small target.
     SCATTER_FEW "scatter_few", FEW_INDICES / BLOCK, [template!("scatter")], scatter_forms();
     /// Adds integers at any indices.
     SCATTER_ATOMIC "scatter_atomic", 16, [template!("scatter")], forms(&[U32, U64], &[1]);
@@ -112,6 +112,7 @@ impl ScanShape {
     pub fn per_thread(self, scan: Scan, dtype: DType) -> usize {
         match (self, scan) {
             (_, Scan::Prod) => 4,
+            (Self::Tiles, _) if dtype == F32 => 32,
             (Self::Tiles | Self::Columns, _) => 64 / dtype.size(),
             (Self::Warps, _) => 8,
         }

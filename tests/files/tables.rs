@@ -194,3 +194,22 @@ fn a_table_that_would_not_read_back_is_not_written() {
     TableWriter::new().names(["x", "y"]).save(&file, &empty).unwrap();
     assert!(file.bytes() == b"\"x\"\t\"y\"\n" && file.load().unwrap().shape() == [0, 2]);
 }
+
+#[test]
+fn marks_inside_text_cells_are_text() {
+    let second = || TableReader::new().columns([1]);
+    assert_reads(second(), "v,id,tags\n7,1,a;2020;x\n8,2,b;2021;y\n", "id", &[[1.0], [2.0]]);
+    assert_reads(second(), "Title\ntags,v\n101|202|303,5\n404|505|606,6\n", "v", &[[5.0], [6.0]]);
+    assert_reads(second(), "color,v\n#ff0000,3\n# a, b\nred,4\n#00ff00,5\n", "v", &[[3.0], [4.0], [5.0]]);
+    assert_reads(second(), "address,v\nApt 4 #2,3\nMain St,4 # a, b\n", "v", &[[3.0], [4.0]]);
+    assert_reads(second(), "x,v\n#1,2\n3,4\n", "v", &[[4.0]]);
+}
+
+#[test]
+fn odd_rows_at_the_top_are_not_passed_over() {
+    for text in ["S1,2\n3,4,5\n6,7,8\n", "x,2,3\n3,4\n5,6\n"] {
+        assert_fails(plain::<f64>(text), ErrorKind::Format, "line ");
+    }
+    let text = "name,v\nbob,n.a.\n# checked\nal,n.a.\ncy,4\n";
+    assert_fails(read::<f64>(TableReader::new().columns([1]), text), ErrorKind::Format, "line 2");
+}

@@ -188,3 +188,30 @@ fn a_backend_without_factorisations_says_so() {
     let a = array([[1.0]], &crate::reference::device());
     assert_fails(linalg::qr(&a), ErrorKind::Unsupported, "qr: its backend has no factorisations");
 }
+
+fn dependent_rows_are_found_despite_rounding(device: &Device) {
+    let mut rng = fastrand::Rng::with_seed(5);
+    for side in [3, 4, 6, 10, 40].into_iter().cycle().take(if device.is_host() { 600 } else { 100 }) {
+        let mut a = NDArray::from_fn([side, side], device, |_| f64::from(rng.i32(-9..10))).unwrap();
+        let sum = a.slice(s![0]) + a.slice(s![1]);
+        a.slice_mut(s![-1]).assign(sum).unwrap();
+        assert_fails(linalg::inv(&a), ErrorKind::Matrix, "singular");
+        assert_fails(linalg::inv(&a.cast::<f32>()), ErrorKind::Matrix, "singular");
+    }
+    // These are hard, but have correct digits.
+    let hilbert = NDArray::from_fn([10, 10], device, |at| 1.0 / (at[0] + at[1] + 1) as f64).unwrap();
+    assert_same(&linalg::inv(&hilbert).unwrap().sum(..), &array(100.0, device), 1e-2, "Hilbert");
+    let graded = linalg::inv(&array([[1.0, 1e-30], [1e20, 2e-10]], device)).unwrap();
+    assert_same(&graded, &array([[2.0, -1e-20], [-1e30, 1e10]], device), 1e-14, "graded");
+    let large = NDArray::from_fn([500, 500], device, |_| rng.f32() - 0.5).unwrap();
+    assert!((linalg::inv(&large).unwrap().matmul(&large).unwrap().get([7, 7]).unwrap() - 1.0).abs() < 1e-2);
+}
+
+fn an_overflow_is_an_error(device: &Device) {
+    let a = array([[2e38f32, 2e38], [-2e38, 2e38]], device);
+    assert_fails(linalg::inv(&a), ErrorKind::Matrix, "overflow");
+    assert_fails(linalg::slogdet(&a), ErrorKind::Matrix, "overflow");
+    assert_fails(linalg::pinv(&array([[1e308; 2]; 2], device), None), ErrorKind::Matrix, "overflow");
+}
+
+on_each_backend!(dependent_rows_are_found_despite_rounding, an_overflow_is_an_error);

@@ -44,6 +44,8 @@ fn scatters_take_repeats_in_order(device: &Device) {
         ([2, 300, 17], 1500),
         ([1, 70_000, 1], 3000),
         ([1, 40, 1100], 3),
+        ([1, 3, 2], 270_000),
+        ([3, 50, 1], 2500),
     ];
     for (dtype, (shape, count)) in DType::ALL.into_iter().flat_map(|dtype| cases.map(|case| (dtype, case))) {
         let (spread, data) = ([shape[0], count, shape[2]], if dtype.is_float() { Data::Tame } else { Data::Wild });
@@ -107,6 +109,7 @@ fn an_index_out_of_range_is_an_error_that_loses_nothing(device: &Device) {
     }
     assert_fails(read(x.take(&array([u64::MAX], device), 0)), ErrorKind::Index, "out of range");
     assert_fails(x.slice(s![..0]).take(&array([0], device), 0), ErrorKind::Index, "length 0");
+    assert_fails(counting(&[3, 0], device).take(&array([7], device), 0), ErrorKind::Index, "the index 7");
     assert_fails(x.take(&x, 0), ErrorKind::DType, "integers, not f32");
     assert_fails(x.scatter(&array([0, 1], device), &x, 0), ErrorKind::Shape, "[3] does not broadcast to [2]");
     check!(x, [0.0f32, 1.0, 2.0]);

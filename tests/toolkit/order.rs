@@ -136,6 +136,7 @@ fn bins_are_numpys(device: &Device) {
 
     let (counts, edges) = array([1.0f32, 2.0, 1.0, 4.0, 2.5], device).histogram(3, None).unwrap();
     assert_eq!((counts.to_vec().unwrap(), edges), (vec![2, 2, 1], vec![1.0, 2.0, 3.0, 4.0]));
+    check!(array([0.1f32, 0.3], device).histogram(2, Some((0.1, 0.3))).unwrap().0, [1i64, 1]);
     assert_eq!(array([5], device).histogram(2, None).unwrap().1, [4.5, 5.0, 5.5]);
     let x = array([-1.0, 0.0, 0.5, 1.0, 2.0, f64::NAN, f64::INFINITY], device);
     check!(x.histogram(2, Some((0.0, 1.0))).unwrap().0, [1i64, 2]);

@@ -36,6 +36,9 @@ fn covariances_survive_an_offset(device: &Device) {
     }
     check!((x.slice(s![.., ..2]) * 1e30).correlation().unwrap().diagonal().unwrap(), [1.0f32, 1.0]);
     check!(x.slice(s![..1, ..1]).covariance(1).unwrap(), [[nan]]);
+    check!(x.slice(s![..0, ..1]).covariance(0).unwrap(), [[nan]]);
+    check!(array([[1.7e308], [1.7e308]], device).covariance(0).unwrap(), [[0.0]]);
+    check!(array([[3e38f32, 1.0], [-3e38, 2.0]], device).correlation().unwrap(), [[1.0f32, -1.0], [-1.0, 1.0]], 1e-6);
     check!(x.slice(s![..0, ..1]).correlation().unwrap(), [[nan]]);
     check!(array([[4.0, -3.0], [-3.0, 9.0]], device).covariance_to_correlation().unwrap(), [[1.0, -0.5], [-0.5, 1.0]]);
     assert_fails(x.slice(s![0]).covariance(1), ErrorKind::Shape, "a row for each observation");

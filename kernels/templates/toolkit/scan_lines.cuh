@@ -32,18 +32,23 @@ template <int ROUNDS> struct Part {
         }
       }
     }
+    State own[ROUNDS];
+    UNROLLED for (int round = 0; round < ROUNDS; round++) {
+      own[round] = identity();
+      UNROLLED for (int i = 0; i < 4; i++) step(own[round], {item[round][i]}, 0);
+    }
+    ROLLED for (u32 gap = 1; gap < 32; gap *= 2) {
+      UNROLLED for (int round = 0; round < ROUNDS; round++) {
+        const State earlier = of_lane(own[round], own_lane() - gap);
+        if (own_lane() >= gap) merge(own[round], earlier);
+      }
+    }
     total = identity();
     UNROLLED for (int round = 0; round < ROUNDS; round++) {
-      State own = identity();
-      UNROLLED for (int i = 0; i < 4; i++) step(own, {item[round][i]}, 0);
-      ROLLED for (u32 gap = 1; gap < 32; gap *= 2) {
-        const State earlier = of_lane(own, own_lane() - gap);
-        if (own_lane() >= gap) merge(own, earlier);
-      }
-      const State earlier = of_lane(own, own_lane() - 1);
+      const State earlier = of_lane(own[round], own_lane() - 1);
       before[round] = total;
       if (own_lane() > 0) merge(before[round], earlier);
-      merge(total, of_lane(own, 31));
+      merge(total, of_lane(own[round], 31));
     }
   }
 

@@ -100,7 +100,7 @@ impl Kernel {
 }
 
 /// One byte for two instructions, with loops of 16 rounds.
-fn work(program: &Program) -> usize {
+pub(crate) fn work(program: &Program) -> usize {
     let mut works: Vec<usize> = Vec::new();
     for function in program.subroutines.iter().chain([&program.main]) {
         let (mut work, mut rounds) = (0usize, vec![usize::from(!function.is_rare)]);

@@ -17,7 +17,7 @@ mod tile;
 
 pub use chain::{Action, Extent, Link};
 pub use custom::Kernel;
-pub(crate) use custom::NativeLoops;
+pub(crate) use custom::{NativeLoops, work};
 pub use draw::{DrawKernel, DrawPrograms, DrawTile};
 pub(crate) use element_access::store_element;
 pub use interpreter::Interpreter;

@@ -1,6 +1,6 @@
 //! Least squares and the pseudo-inverse.
 
-use super::matrices::{Workpiece, limits, number, sizes, transposed};
+use super::matrices::{OVERFLOWS, Workpiece, is_finite, limits, number, require, sizes, transposed};
 use super::orthogonal::{reflect, singular};
 use super::systems::Sides;
 use super::triangular::{Triangle, substitute};
@@ -37,6 +37,7 @@ fn counts(values: &DynView<'_>, cutoff: f64) -> Result<NDArray<bool>> {
 /// The singular values, and the pseudo-inverse times `b`, or by itself.
 fn invert(a: &DynView<'_>, b: Option<&DynView<'_>>, cutoff: f64) -> Result<(DynArray, DynArray)> {
     let (values, vectors) = singular(a, true)?;
+    require(&is_finite(&values.insert_axis(-1)?)?, a, OVERFLOWS)?;
     let [ut, v] = vectors.expect("they were asked for").each_ref().map(transposed);
     let projected = if let Some(b) = b { ut.matmul(b)? } else { ut };
     let divisors = counts(&values, cutoff)?.select(&values, number(f64::INFINITY))?;

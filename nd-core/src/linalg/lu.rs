@@ -1,7 +1,8 @@
 //! Gaussian elimination, and what follows from it.
 
 use super::matrices::{
-    Workpiece, corner, diagonals, limits, mask, masked, number, positions, require, side, sizes, transposed,
+    OVERFLOWS, Workpiece, corner, diagonals, is_finite, limits, mask, masked, number, positions, require, side, sizes,
+    transposed,
 };
 use super::systems::Sides;
 use super::triangular::{Triangle, are_nonzero, stand_out, substitute};
@@ -9,6 +10,8 @@ use super::{Factorable, on_matrices, typed};
 use crate::backend::Task;
 use crate::ops::{Pairwise, PairwiseOp, Reduce, ReduceOp, Transform, TransformOp};
 use crate::{DType, DynArray, DynView, Kind, NDArray, Result, View, keepdims};
+
+const SINGULAR: &str = "is singular to working precision: use `lstsq`, `pinv` or `svd`";
 
 /// The factors of an `[m, n]` matrix: row i of `l·u` is its row `permutation[i]`. k is the lesser of m and n.
 #[derive(Clone, Debug)]
@@ -47,8 +50,28 @@ impl Elimination {
         let terms = masked(&square.pairwise(PairwiseOp::Mul, transposed(&square))?, PairwiseOp::Gt)?;
         let are_clear = stand_out(&pivots, &terms.reduce(ReduceOp::Norm1, -1)?)?;
         let is_regular = are_clear.pairwise(PairwiseOp::And, are_nonzero(&pivots)?)?;
-        require(&is_regular, a, "is singular to working precision: use `lstsq`, `pinv` or `svd`")?;
+        require(&is_regular, a, SINGULAR)?;
+        require(&is_finite(&this.packed)?, a, OVERFLOWS)?;
+        if sizes(a).1 == sizes(a).2 {
+            require(&this.gives_a_digit(a)?, a, SINGULAR)?;
+        }
         Ok(this)
+    }
+
+    /// Whether a step of refinement changes the solutions of a few trial systems by under a tenth. Rounding can lift the
+    /// last pivot of a singular matrix well above its terms, but that step is then as large as the solution.
+    fn gives_a_digit(&self, a: &DynView<'_>) -> Result<NDArray<bool>> {
+        const TRIALS: usize = 6;
+        let ((batch, rows, _), size) = (sizes(a), |x: &DynArray| x.reduce(ReduceOp::NormMax, -2));
+        let noise =
+            NDArray::from_fn([rows, TRIALS], a.device(), |at| ((at[0] * TRIALS + at[1] + 1) as f64).powi(2).sin())?;
+        let b = a.reduce(ReduceOp::NormMax, keepdims(-1))?.pairwise(PairwiseOp::Mul, noise.cast_to(a.dtype())?)?;
+        let x = self.solve(&b, batch)?;
+        let step = self.solve(&b.pairwise(PairwiseOp::Sub, a.matmul(&x)?)?, batch)?;
+        // A trial that overflows shows nothing.
+        let share = size(&step)?.pairwise(PairwiseOp::Div, size(&x)?)?;
+        Ok(!(share.pairwise(PairwiseOp::Gt, number(0.1))? & share.transform(TransformOp::IsFinite)?)
+            .reduce(ReduceOp::Any, -1)?)
     }
 
     /// `b` with its rows in the order of the factors'. It has as many, and both broadcast to the batch.
@@ -76,7 +99,9 @@ fn determinant_factors(a: &DynView<'_>) -> Result<DynArray> {
     let stays = pivots.squeeze(-1)?.pairwise(PairwiseOp::Eq, unswapped)?;
     let signed = stays.select(&diagonal, diagonal.transform(TransformOp::Neg)?)?;
     let is_zero = diagonal.transform(TransformOp::Abs)?.pairwise(PairwiseOp::Lt, number(limits(a.dtype()).1))?;
-    is_zero.reduce(ReduceOp::Any, keepdims(-1))?.select(number(0.0), signed)
+    let is_singular = is_zero.reduce(ReduceOp::Any, -1)?;
+    require(&(is_finite(&packed)? | &is_singular), a, OVERFLOWS)?;
+    is_singular.insert_axis(-1)?.select(number(0.0), signed)
 }
 
 /// The LU factorisation with partial pivoting.

@@ -9,6 +9,8 @@ use crate::{DType, Device, DynArray, DynView, Literal, NDArray, Order, Result, V
 /// The two axes of a matrix.
 pub(super) const MATRIX: [i32; 2] = [-2, -1];
 
+pub(super) const OVERFLOWS: &str = "has factors that overflow: scale it down first";
+
 /// The batch axes, the rows and the columns.
 pub(super) fn sizes<'a>(a: &'a DynView<'_>) -> (&'a [usize], usize, usize) {
     let (batch, matrix) = a.shape().split_at(a.rank() - 2);

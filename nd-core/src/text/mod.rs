@@ -13,6 +13,9 @@ use crate::ir::{Program, Quoted};
 use crate::{DType, Result, bail};
 use parse::{Action, Script};
 
+/// That of a million ops, which short functions that call each other twice soon pass.
+const MOST_WORK: usize = 8 << 20;
+
 /// A formula as text, such as `b1*(1-exp(-b2*x))`, with the names that it may use.
 ///
 /// ```
@@ -138,7 +141,11 @@ impl FormulaText {
         if !dtype.is_float() {
             bail!(DType, "formula text does not compute in {dtype}: use f16, bf16, f32 or f64");
         }
-        lower::lower(self, &self.parse()?, dtype)
+        let program = lower::lower(self, &self.parse()?, dtype)?;
+        if crate::kernel::work(&program) > MOST_WORK {
+            bail!(Argument, "the formula takes millions of steps for each element: let its functions make fewer calls");
+        }
+        Ok(program)
     }
 
     fn parse(&self) -> Result<Script<'_>> {

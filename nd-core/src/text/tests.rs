@@ -153,6 +153,8 @@ fn nesting_up_to_the_limit_fits_half_a_small_stack() {
 fn long_flat_texts_work_up_to_the_limits() {
     assert_eq!(program(&vec!["x*y"; 50_000].join(" + ")).unwrap().main.instrs.len(), 99_999);
     program(&format!("{} z", "x < 1 ? y :".repeat(5000))).unwrap();
+    let doubling: String = (1..60).map(|n| format!("f{n}(v) = f{0}(v) + f{0}(v + 1);", n - 1)).collect();
+    assert_refused(program(&format!("f0(v) = v; {doubling} f59(x)")), "the formula takes millions of steps");
     assert_refused(program(&" ".repeat(FormulaText::MAX_BYTES + 1)), "the formula has 2097153 bytes");
     assert_refused(program(&vec!["x"; 257].join(",")), "column 513: found `x`, expected at most 256 results");
     // Each call passes on a thousand values.

@@ -37,9 +37,9 @@ fn check_range(indices: &Raw, len: usize) -> Result<()> {
     }
 }
 
-/// Runs a launch that checks the indices itself, and names one that it has found out of range.
-fn indexing(indices: &Raw, len: usize, run: impl FnOnce() -> Result<()>) -> Result<()> {
-    if len == 0 {
+/// Runs a launch that checks the indices itself if it has an output, and names one that is out of range.
+fn indexing(output: &Raw, indices: &Raw, len: usize, run: impl FnOnce() -> Result<()>) -> Result<()> {
+    if len == 0 || output.layout.len() == 0 {
         return check_range(indices, len);
     }
     run().or_else(
@@ -66,7 +66,9 @@ fn gather(
     plan::sort_and_merge(&mut axes, 3, |axis| axis.strides[0] as usize);
     let gather = GatherLaunch { operands: arrays.map(Raw::operand), axes, len, stride };
     // SAFETY: the axes are those of the three arrays, and the source has an indexed axis that is not empty.
-    indexing(indices, len, || unsafe { launch(name, &[&output], &arrays[1..], ToolkitLaunch::Gather(gather)) })?;
+    indexing(&output, indices, len, || unsafe {
+        launch(name, &[&output], &arrays[1..], ToolkitLaunch::Gather(gather))
+    })?;
     Ok(output)
 }
 
@@ -135,7 +137,7 @@ impl<'a> Scatter<'a> {
             return Ok(());
         }
         // SAFETY: all three are dense and have those shapes.
-        indexing(&self.indices, lines.len, || unsafe {
+        indexing(target, &self.indices, lines.len, || unsafe {
             launch(self.name, &[target], &sources, ToolkitLaunch::Scatter(scatter))
         })
     }

@@ -2,7 +2,7 @@
 
 use super::{check_float, named};
 use crate::ops::{Pairwise, PairwiseOp, Reduce, Reduce3, ReduceOp, Transform};
-use crate::{Axes, DType, Kind, Literal, NDArray, Result, View, bail, keepdims};
+use crate::{Axes, DType, Float, Kind, Lazy, Literal, NDArray, Result, View, bail, keepdims, s};
 
 /// Evaluates an expression of a float array in f32 or f64, and rounds it to the array's dtype once.
 macro_rules! of_floats {
@@ -17,6 +17,11 @@ macro_rules! of_floats {
         };
         View::<T>::wrap(expression.eval()?.into_raw())
     }};
+}
+
+/// An array in the dtype of an expression.
+fn like<'a, W: Float, T: Kind>(_: &Lazy<'_, W>, array: &View<'a, T>) -> Lazy<'a, W> {
+    array.lazy().cast()
 }
 
 /// These take floats. They do not overflow unless their result does.
@@ -91,15 +96,16 @@ impl<T: Kind> View<'_, T> {
         named("covariance", || {
             self.check_observations()?;
             let freedom = self.shape()[0].checked_sub(ddof as usize).filter(|&freedom| freedom > 0);
-            let root = Literal::from(freedom.map_or(f64::NAN, |freedom| (freedom as f64).sqrt()));
+            let root = Literal::from(freedom.map_or(1.0, |freedom| (freedom as f64).sqrt()));
+            let factor = Literal::from(if freedom.is_some() { 1.0 } else { f64::NAN });
             Ok(of_floats!(self, |x| {
-                // The second mean is what the first has lost to rounding.
-                let rough = &x - x.mean(0);
-                let centred = (&rough - rough.mean(0)).erase().pairwise(PairwiseOp::Div, root)?;
+                // A mean of large numbers would be rounded, and might overflow.
+                let shifted = &x - like(&x, &self.slice(s![..1]));
+                let centred = (&shifted - shifted.mean(0)).erase().pairwise(PairwiseOp::Div, root)?;
                 let columns = centred.eval()?.t();
                 let products = columns.matmul(&columns.t())?.lazy();
                 // The two halves may have been added up in different orders.
-                products.pairwise(PairwiseOp::Max, products.t())?
+                products.pairwise(PairwiseOp::Max, products.t())?.pairwise(PairwiseOp::Mul, factor)?
             }))
         })
     }
@@ -111,8 +117,8 @@ impl<T: Kind> View<'_, T> {
         named("correlation", || {
             self.check_observations()?;
             Ok(of_floats!(self, |x| {
-                let rough = &x - x.mean(0);
-                (&rough / rough.norm_max(0)).eval()?.covariance(0)?.covariance_to_correlation()?.lazy()
+                let shifted = &x * 0.5 - like(&x, &self.slice(s![..1])) * 0.5;
+                (&shifted / shifted.norm_max(0)).eval()?.covariance(0)?.covariance_to_correlation()?.lazy()
             }))
         })
     }

@@ -5,7 +5,7 @@ use super::order::{Wanted, sort};
 use super::{Side, named};
 use crate::array::reserve;
 use crate::ops::{Pairwise, PairwiseOp, Reduce, ReduceOp};
-use crate::{Kind, NDArray, Result, View, bail, concat, s};
+use crate::{Kind, Literal, NDArray, Result, View, bail, concat, s};
 
 /// What [`unique_all`](View::unique_all) finds. Positions are in C order.
 #[derive(Clone)]
@@ -90,6 +90,13 @@ impl<T: Kind> View<'_, T> {
             let (low, high) = if low == high { (low - 0.5, high + 0.5) } else { (low, high) };
             let (mut edges, width) = (reserve(bins.saturating_add(1))?, (high - low) / bins as f64);
             edges.extend((0..bins).map(|bin| (low + bin as f64 * width).min(high)).chain([high]));
+            // An element that is an edge but for rounding counts as that edge.
+            if self.dtype().is_float() {
+                let rounded = |edge: f64| {
+                    Some(Literal::from(edge).cast(self.dtype()).get::<f64>()).filter(|edge| edge.is_finite())
+                };
+                edges.iter_mut().for_each(|edge| *edge = rounded(*edge).unwrap_or(*edge));
+            }
             Ok((self.count_between(&edges)?, edges))
         })
     }

@@ -85,10 +85,10 @@ impl<'a, T: Element> Scatter<'a, T> {
         self.cpu.team.share(outer * blocks * parts, (outer * rows).saturating_mul(8 * inner + 16), |tasks| {
             for task in tasks {
                 let column = task / parts % blocks * COLUMNS;
-                let task =
-                    inlined!(|| body(task % parts, task / (parts * blocks), column..inner.min(column + COLUMNS)));
+                let (part, outer, columns) =
+                    (task % parts, task / (parts * blocks), column..inner.min(column + COLUMNS));
                 // SAFETY: the machine has that instruction set.
-                unsafe { self.cpu.isa.enter(task) };
+                unsafe { self.cpu.isa.enter(inlined!(|| body(part, outer, columns))) };
             }
         });
     }
@@ -165,8 +165,11 @@ impl<'a, T: Element> Scatter<'a, T> {
                 count,
                 self.count,
                 inlined!(|part, outer, columns: Range<usize>| {
-                    for row in outer * len..(outer + 1) * len {
-                        columns.clone().for_each(|column| table(part).at(row * inner + column).write(zero));
+                    // Whole rows are one run.
+                    let (runs, width) = if columns.len() == inner { (1, len * inner) } else { (len, columns.len()) };
+                    for row in 0..runs {
+                        let (start, zero) = (table(part).from((outer * len + row) * inner + columns.start), zero);
+                        (0..width).for_each(|at| start.at(at).write(zero));
                     }
                     let rows = self.count.min(part * rows)..self.count.min((part + 1) * rows);
                     self.combine(table(part), rows, outer, columns, inlined!(|sum, value: T| add(sum, value.cast())));

@@ -2,14 +2,17 @@
 
 use nd_core::Result;
 use nd_core::backend::{Address, Lines, Operand, ScatterLaunch, SortKey, SortLaunch};
+use nd_kernels::BLOCK;
 use nd_kernels::toolkit::{FEW_INDICES, SCATTER_ATOMIC, SCATTER_FEW, SCATTER_KEYS, SCATTER_RUNS};
 
 use super::{sort, threads, unsigned};
 use crate::Cuda;
 use crate::args::Args;
+use crate::reduce::TICKETS;
 
-/// The most comparisons of an element with an index that are quicker than sorting.
-const FEW_COMPARISONS: usize = 1 << 27;
+/// The most chunks of indices, and threads for those and the target's elements, that are quicker than sorting.
+const MOST_CHUNKS: usize = 256;
+const MOST_THREADS: usize = 2 * TICKETS * BLOCK;
 
 /// # Safety
 /// The launch is valid, and `flags` outlives it.
@@ -29,9 +32,13 @@ pub(super) unsafe fn run(cuda: &Cuda, launch: &ScatterLaunch, flags: Address) ->
             let blocks = threads((outer * count * inner).div_ceil(8)).0.min(6 * cuda.info.multiprocessors);
             return start(indices, values.address, count).run((&SCATTER_ATOMIC, dtype, 1), (blocks, 1));
         }
-        if count <= FEW_INDICES && (outer * len * inner).saturating_mul(count.max(32)) <= FEW_COMPARISONS {
-            return start(indices, values.address, count)
-                .run((&SCATTER_FEW, dtype, adds.into()), threads(outer * len * inner));
+        let (size, chunks) = (outer * len * inner, count.div_ceil(FEW_INDICES));
+        if chunks <= if adds { MOST_CHUNKS } else { 1 } && size.saturating_mul(chunks) <= MOST_THREADS {
+            let mut args = start(indices, values.address, count);
+            let sums = if chunks > 1 { args.temporary(8 * size * chunks)? } else { 0 };
+            return args
+                .addresses([sums, cuda.tickets])
+                .run((&SCATTER_FEW, dtype, adds.into()), (threads(size).0, chunks));
         }
 
         let mut key_bytes = ((len - 1).max(1).ilog2() as usize / 8 + 1).next_power_of_two();

@@ -24,7 +24,8 @@ fn has(row: &Row, wanted: Content) -> bool {
     row.cells().any(|cell| content(cell) == wanted)
 }
 
-/// The delimiter that cuts most rows into numbers, and frees the most digits if several do.
+/// The delimiter that cuts most rows into numbers. Of several it is one that cuts a header alike, and then the one that
+/// frees the most digits.
 pub(super) fn delimiter(sample_with: impl Fn(u8) -> Vec<Row>) -> u8 {
     let score = |delimiter: u8| {
         let rows = sample_with(delimiter);
@@ -32,7 +33,10 @@ pub(super) fn delimiter(sample_with: impl Fn(u8) -> Vec<Row>) -> u8 {
         let cut: Vec<_> = rows.iter().filter(|row| row.len() > 1 && has(row, Content::Number)).collect();
         let numbers = cut.iter().flat_map(|row| row.cells()).filter(|cell| content(cell) == Content::Number);
         let digits = numbers.flatten().filter(|byte| byte.is_ascii_alphanumeric()).count();
-        Some(digits).filter(|&digits| digits > 0 && 2 * cut.len() >= with_digits)
+        let len = usual_len(&rows);
+        let has_header =
+            len > 1 && rows[..first_data(&rows, len)].last().is_some_and(|row| row.len() == len && !has_values(row));
+        (digits > 0 && 2 * cut.len() >= with_digits).then_some((has_header, digits))
     };
     let cuts_text = |&delimiter: &u8| {
         let rows = sample_with(delimiter);
@@ -107,6 +111,8 @@ pub(super) fn start(rows: &[Row], delimiter: u8, header: Option<bool>) -> Start 
         // Such as `Run 7`, which has neither the length of the data nor its kind of first cell.
         let starts_with_text = |row: &Row| content(row.cell(0)) == Content::Text;
         let is_caption = has_values(row) && starts_with_text(row) && !rows.get(data).is_none_or(starts_with_text);
+        let texts = row.cells().filter(|cell| content(cell) == Content::Text).count();
+        let is_caption = is_caption && (delimiter == b' ' || 2 * texts > row.len());
         !is_header(row) && (is_one_text(row) || is_sentence || is_caption)
     };
     let titles = before.iter().take_while(|row| is_title(row)).count().min(rows.len().saturating_sub(1));
@@ -134,4 +140,9 @@ pub(super) fn may_be_one_column(rows: &[Row], start: &Start) -> bool {
     let (titles, data) = rows.split_at(start.titles);
     let is_named = titles.last().is_some_and(|title| title.len() == 1) && !data[0].follows_gap;
     !start.has_header && is_named && data.iter().all(is_decimal)
+}
+
+/// Whether some row starts with a number. A line that starts with the mark of a comment is then a row taken out of use.
+pub(super) fn starts_with_numbers(rows: &[Row]) -> bool {
+    rows.iter().any(|row| row.len() > 1 && content(row.cell(0)) == Content::Number)
 }

@@ -106,7 +106,8 @@ impl TableReader {
     fn look_ahead(&self, text: &mut dyn Read) -> Result<(Vec<u8>, Dialect, guess::Start)> {
         self.delimiter.map_or(Ok(()), check_delimiter)?;
         let comment = self.comment.unwrap_or(b'#');
-        let mut dialect = Dialect { delimiter: NO_DELIMITER, comment, skip_lines: self.skip_lines };
+        let mut dialect =
+            Dialect { delimiter: NO_DELIMITER, comment, has_marked_cells: true, skip_lines: self.skip_lines };
         let mut head = Vec::new();
         let is_whole = loop {
             let wanted = head.len().max(FIRST_LOOK);
@@ -134,7 +135,9 @@ impl TableReader {
             _ => guess::delimiter(sample_with),
         });
         let by_name = self.columns.iter().flatten().any(|column| matches!(column, Column::Name(_)));
-        let sample = sample_with(delimiter);
+        let has_marked_cells = !guess::starts_with_numbers(&sample_with(delimiter));
+        let dialect = Dialect { delimiter, has_marked_cells, ..dialect };
+        let sample = guess::sample(&head, is_whole, dialect);
         let start = guess::start(&sample, delimiter, self.header.or(by_name.then_some(true)));
         let is_told = self.delimiter.or(named).is_some() || self.decimal_comma.is_some();
         if delimiter == b',' && !is_told && guess::may_be_one_column(&sample, &start) {
@@ -145,7 +148,7 @@ impl TableReader {
                 sample[start.titles - 1].line
             );
         }
-        Ok((head, Dialect { delimiter, ..dialect }, start))
+        Ok((head, dialect, start))
     }
 }
 

@@ -14,7 +14,7 @@ const SPREADSHEET_ERRORS: [&str; 7] = ["#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#
 pub(super) struct Row {
     /// The line on which it starts, from 1.
     pub line: usize,
-    /// Whether a blank line or a comment comes just before it.
+    /// Whether a blank line comes just before it.
     pub follows_gap: bool,
     text: Vec<u8>,
     /// Where each cell ends in `text`, and whether it was in quotes.
@@ -115,6 +115,8 @@ pub(super) struct Dialect {
     /// A space stands for any run of spaces and tabs.
     pub delimiter: u8,
     pub comment: u8,
+    /// Whether a cell may start with that mark, as in `#ff0000`, if its row is as long as the one before.
+    pub has_marked_cells: bool,
     pub skip_lines: usize,
 }
 
@@ -122,11 +124,18 @@ pub(super) struct Rows<R> {
     lines: Lines<R>,
     dialect: Dialect,
     splitter: csv_core::Reader,
+    /// The cells of the last row.
+    width: usize,
 }
 
 impl<R: BufRead> Rows<R> {
     pub fn new(reader: R, dialect: Dialect) -> Self {
-        Self { lines: Lines::new(reader), dialect, splitter: ReaderBuilder::new().delimiter(dialect.delimiter).build() }
+        Self {
+            lines: Lines::new(reader),
+            dialect,
+            splitter: ReaderBuilder::new().delimiter(dialect.delimiter).build(),
+            width: 0,
+        }
     }
 
     /// Moves to the next row, if there is one.
@@ -136,14 +145,17 @@ impl<R: BufRead> Rows<R> {
             if self.lines.number <= self.dialect.skip_lines {
                 continue;
             }
+            let was_blank = self.lines.text.trim_ascii().is_empty();
             self.drop_comment();
             if !self.lines.text.trim_ascii().is_empty() {
                 self.split(row)?;
                 if !row.is_blank() {
+                    self.width = row.len();
                     return Ok(true);
                 }
+                row.follows_gap = true;
             }
-            row.follows_gap = true;
+            row.follows_gap |= was_blank;
         }
         Ok(false)
     }
@@ -157,7 +169,16 @@ impl<R: BufRead> Rows<R> {
         let follows_number = before.ends_with(b" ") && kept.last().is_some_and(u8::is_ascii_digit);
         let is_cell = SPREADSHEET_ERRORS.iter().any(|error| comment.starts_with(error.as_bytes()));
         let is_in_quotes = before.iter().filter(|&&byte| byte == b'"').count() % 2 == 1;
-        if (kept.is_empty() || follows_number) && !is_cell && !is_in_quotes {
+        let Dialect { delimiter, has_marked_cells, .. } = self.dialect;
+        let parts_cells = |is_quoted: &mut bool, &byte: &u8| {
+            *is_quoted ^= byte == b'"';
+            Some(usize::from(byte == delimiter && !*is_quoted))
+        };
+        let completes_row = delimiter != b' '
+            && comment.contains(&delimiter)
+            && 1 + text.iter().scan(false, parts_cells).sum::<usize>() == self.width;
+        let is_row = completes_row && (!kept.is_empty() || (has_marked_cells && comment.get(1) != Some(&b' ')));
+        if (kept.is_empty() || follows_number) && !is_cell && !is_in_quotes && !is_row {
             text.truncate(kept.len());
         }
     }
