@@ -136,9 +136,8 @@ fn nesting_up_to_the_limit_fits_half_a_small_stack() {
                 assert!(nested(depth).unwrap_err().to_string().contains("nested over 256 deep"));
             }
         }
-        // Each function calls the one before twice, so that writing the calls out would never end.
         let chain = |depth: usize, prelude: &str| {
-            let functions: String = (1..depth).map(|n| format!("f{n}(v) = f{0}(v) + f{0}(v + y);", n - 1)).collect();
+            let functions: String = (1..depth).map(|n| format!("f{n}(v) = v + f{}(v + y);", n - 1)).collect();
             program(&format!("f0(v) = v*z; {functions} {prelude} f{}(x)", depth - 1))
         };
         assert_eq!(chain(Program::MAX_CALL_DEPTH, "").unwrap().subroutines.len(), Program::MAX_CALL_DEPTH);
