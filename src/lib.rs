@@ -5,6 +5,7 @@ pub use nd_core::*;
 pub use nd_cpu as cpu;
 pub use nd_io as io;
 pub use nd_macros::facade_kernel as kernel;
+pub use nd_sci as sci;
 
 /// The CUDA backend.
 #[cfg(feature = "cuda")]
@@ -34,6 +35,8 @@ pub mod cuda {
 #[doc = include_str!("../docs/toolkit.md")]
 #[doc = include_str!("../docs/linalg.md")]
 #[doc = include_str!("../docs/kernels.md")]
+#[doc = include_str!("../docs/special.md")]
+#[doc = include_str!("../docs/fitting.md")]
 #[doc = include_str!("../docs/random.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/files.md")]
@@ -48,7 +51,7 @@ pub mod prelude {
     };
     pub use nd_core::{
         AtomicMax, AtomicMin, AtomicSum, DType, Device, DynArray, DynView, Ellipsis, Evaluate, Float, KernelFunction,
-        Lazy, NDArray, NewAxis, Order, Tensor, View, ViewMut, bf16, f16, keepdims, s, scratch,
+        Lazy, NDArray, NewAxis, Order, Real, Tensor, View, ViewMut, bf16, f16, keepdims, s, scratch,
     };
     pub use nd_macros::facade_kernel as kernel;
 }

@@ -4,6 +4,7 @@
 //! value i from the values in its `in`. Files hold raw little-endian elements in C order. `steps.rs` has the ops.
 //! With `fused` they go through lazy arrays.
 
+mod science;
 mod steps;
 
 use std::io::BufRead;

@@ -38,6 +38,10 @@ impl<'a> Fields<'a> {
         self.field(key, Value::as_array)
     }
 
+    pub fn names(self, key: &str) -> Result<Vec<String>> {
+        self.field(key, |list| list.as_array()?.iter().map(|name| name.as_str().map(str::to_owned)).collect())
+    }
+
     fn integer(self, key: &str) -> Result<i64> {
         self.field(key, Value::as_i64)
     }
@@ -136,6 +140,8 @@ pub fn eager(step: Fields<'_>, device: &Device) -> Result<Operation<DynArray>> {
             ("topk", "") => operation!(k = step.integer("k")?.try_into()? => |v| Ok(v(0).top_k(k, -1)?.0)),
             ("cumsum", "") => operation!(axis = step.integer("axis")? => |v| v(0).cumsum(axis)),
             ("softmax", "") => operation!(axis = step.integer("axis")? => |v| v(0).softmax(axis)),
+            ("special", name) => crate::science::special(name)?,
+            ("least_squares", "") => crate::science::least_squares(step)?,
             ("load", "") => {
                 let (device, name) = (device.clone(), step.text("name").ok().map(str::to_owned));
                 operation!(path = step.text("path")?.to_owned() => |_| match &name {

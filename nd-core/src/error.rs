@@ -37,6 +37,8 @@ pub enum ErrorKind {
     Backend,
     /// The device cannot compile or run a kernel.
     Unsupported,
+    /// A progress callback has ended the job.
+    Cancelled,
 }
 
 /// An error whose message names the op, the actual shapes, dtypes or devices, and the remedy.

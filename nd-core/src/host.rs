@@ -35,6 +35,14 @@ impl Device {
         }
     }
 
+    /// Another device on the same hardware and with the same settings, whose work overlaps this one's.
+    pub(crate) fn twin(&self) -> Result<Option<Device>> {
+        Ok(self.backend.twin()?.inspect(|twin| {
+            twin.set_strict(self.round_trips.is_strict.load(Ordering::Relaxed));
+            self.round_trips.host.get().into_iter().for_each(|host| twin.fall_back_on(host));
+        }))
+    }
+
     /// Allows a round trip or refuses it. Each reason is logged once: as a warning if there is a logger that takes
     /// those, and else on standard error.
     fn permit_round_trip(&self, reason: &str) -> Result<()> {

@@ -17,8 +17,10 @@ macro_rules! inlined {
 
 mod array;
 pub mod backend;
+mod batch;
 mod device;
 mod dtype;
+mod dual;
 mod element;
 mod error;
 mod eval;
@@ -45,18 +47,21 @@ mod toolkit;
 
 pub use array::{Argument, DynArray, DynView, NDArray, Nested, View, ViewMut, WriteInto};
 pub use backend::Precision;
+pub use batch::{Batch, Joinable, Part};
 pub use device::Device;
 pub use dtype::DType;
+pub use dual::gradient;
 pub use element::{Bitwise, Boolean, Element, Erased, Float, Integer, Kind, Number, Signed};
 pub use error::{Error, ErrorKind, Result};
 pub use fault::{Fault, Faults};
 pub use half::{bf16, f16};
 pub use kernel::Kernel;
+pub use lanes::Real;
 pub use launch::{Given, Launch, Scratch, scratch};
 pub use layout::{Axes, Ellipsis, Index, Indices, MAX_RANK, NewAxis, Order, Slice, SliceRange, keepdims};
 pub use lazy::{Evaluate, Lazy};
 pub use literal::Literal;
 pub use nd_macros::kernel;
-pub use subset::{AtomicMax, AtomicMin, AtomicSum, KernelFunction, Tensor};
+pub use subset::{AtomicMax, AtomicMin, AtomicSum, Data, KernelFunction, Tensor};
 pub use text::FormulaText;
 pub use toolkit::{Pad, Side, Unique, cartesian_product, concat, meshgrid, stack};

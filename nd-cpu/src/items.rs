@@ -15,6 +15,8 @@ use crate::stage::Patch;
 
 /// The most and the fewest items in a tile. The fewest fill the widest vectors of a kernel.
 const TILE: (usize, usize) = (1024, 32);
+/// The items that pay for an interpreter's step.
+const INTERPRETED_TILE: usize = 256;
 /// The bytes of staged memories that a tile aims at, and those beyond which an item's memory is not staged.
 const STAGED_BYTES: usize = 24 << 10;
 const LARGEST_STAGED: usize = 8 << 10;
@@ -74,7 +76,8 @@ impl<'a> Plan<'a> {
             .max(1);
         // An item may take any time, so there are enough tiles to share out.
         let fair = steps(axes) / (8 * cpu.team.threads());
-        let tile = ((STAGED_BYTES / staged).min(fair).clamp(TILE.1, TILE.0) / TILE.1 * TILE.1)
+        let fewest = if launch.kernel.is_compiled() { TILE.1 } else { (4 * fair).clamp(TILE.1, INTERPRETED_TILE) };
+        let tile = ((STAGED_BYTES / staged).min(fair).clamp(fewest, TILE.0) / TILE.1 * TILE.1)
             .min((SCRATCH_BYTES / staged).max(1));
         Self { launch, isa: cpu.isa, line, lines: without(axes, chosen), tile: tile.min(line.len), stages }
     }

@@ -9,6 +9,8 @@ use crate::args::{Args, Offsets, in_bytes, in_parts};
 
 /// The most bytes of scratch for all threads. Beyond that, a thread takes several items in turn.
 const SCRATCH_BYTES: usize = 1 << 30;
+/// Up to this many, each item has a thread, which lets the GPU even out items that take different times.
+const SMALL_SCRATCH_BYTES: usize = 1 << 26;
 
 /// # Safety
 /// The launch is valid, and `flags` outlives it.
@@ -29,8 +31,8 @@ pub(crate) unsafe fn run(cuda: &Cuda, launch: &ItemLaunch, flags: Address) -> Re
     in_parts(&mut axes, &start, &mut |axes, start| {
         let mut threads = steps(axes);
         if let Some(bytes) = scratch_bytes {
-            threads =
-                threads.min(function.resident_blocks * launch.block_size.unwrap_or(BLOCK)).min(SCRATCH_BYTES / bytes);
+            let resident = function.resident_blocks * launch.block_size.unwrap_or(BLOCK);
+            threads = threads.min(resident.max(SMALL_SCRATCH_BYTES / bytes)).min(SCRATCH_BYTES / bytes);
         }
         let block = launch.block_size.unwrap_or_else(|| cuda.block_size(threads));
         let (blocks, mut args) = (threads.div_ceil(block), Args::new(cuda));

@@ -24,7 +24,7 @@ mod toolkit;
 mod transfer;
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use nd_core::backend::{
     Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch,
@@ -62,7 +62,9 @@ pub struct Cuda {
     info: DeviceInfo,
     context: Context,
     allocator: memory::Allocator,
-    modules: modules::Modules,
+    modules: Arc<modules::Modules>,
+    /// The same GPU with a stream of its own.
+    twin: Mutex<Option<Device>>,
     staging: transfer::Staging,
     flags: faults::Flags,
     /// Counters for reductions, which are zero between launches.
@@ -78,12 +80,13 @@ impl Cuda {
         let context = Context::open(ordinal)?;
         let allocator = memory::Allocator::new(info.memory);
         let tickets = allocator.allocate(context, reduce::TICKET_BYTES)?;
-        let (modules, staging, flags, blas) = Default::default();
+        let (modules, twin, staging, flags, blas) = Default::default();
         let cuda = Self {
             info,
             context,
             allocator,
             modules,
+            twin,
             staging,
             flags,
             tickets,
@@ -190,6 +193,14 @@ unsafe impl Backend for Cuda {
     unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { matmul::run(self, launch) }
+    }
+
+    fn twin(&self) -> Result<Option<Device>> {
+        let mut twin = lock(&self.twin);
+        if twin.is_none() {
+            *twin = Some(Device::new(Self { modules: self.modules.clone(), ..Self::open(self.info.ordinal)? }));
+        }
+        Ok(twin.clone())
     }
 
     fn synchronize(&self) -> Result<()> {

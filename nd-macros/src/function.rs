@@ -61,6 +61,13 @@ fn call_bound(parameter: &TypeParam) -> Option<syn::ParenthesizedGenericArgument
     })
 }
 
+/// Whether it has the bound `Data`, and so need not be a scalar.
+pub fn is_any_data(parameter: &TypeParam) -> bool {
+    parameter.bounds.iter().any(|bound| {
+        matches!(bound, TypeParamBound::Trait(bound) if bound.path.segments.last().is_some_and(|last| last.ident == "Data"))
+    })
+}
+
 impl Signature {
     fn new(signature: &syn::Signature, root: &Path) -> Result<Self> {
         let syn::Signature { constness, asyncness, unsafety, abi, .. } = signature;
@@ -91,6 +98,7 @@ impl Signature {
         }
         let (functions, scalars): (Vec<_>, Vec<_>) =
             generics.type_params().partition(|parameter| call_bound(parameter).is_some());
+        let scalars = scalars.into_iter().filter(|parameter| !is_any_data(parameter)).collect();
         let [functions, scalars] =
             [functions, scalars].map(|list| list.iter().map(|parameter| parameter.ident.clone()).collect::<Vec<_>>());
         let (types, mut callbacks) = (Types::new(root, scalars), Vec::new());

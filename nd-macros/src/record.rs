@@ -4,7 +4,7 @@ use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{Fields, ItemStruct, Path, Result};
 
-use crate::function::generic_names;
+use crate::function::{generic_names, is_any_data};
 use crate::types::Types;
 
 /// The struct, a twin whose fields are held as a kernel function holds them, and the traits that tie the two.
@@ -13,7 +13,8 @@ pub fn expand(record: &ItemStruct, root: &Path) -> Result<TokenStream> {
     if !matches!(fields, Fields::Named(_)) || fields.is_empty() || generics.where_clause.is_some() {
         return Err(syn::Error::new_spanned(name, "a #[kernel] struct has named fields, and no `where` clause"));
     }
-    let types = Types::new(root, generics.type_params().map(|parameter| parameter.ident.clone()).collect());
+    let scalars = generics.type_params().filter(|parameter| !is_any_data(parameter));
+    let types = Types::new(root, scalars.map(|parameter| parameter.ident.clone()).collect());
     let (subset, form, parameters, names) =
         (types.subset(Span::call_site()), format_ident!("__{name}Form"), &generics.params, generic_names(generics)?);
     let forms = fields.iter().map(|field| types.form(&field.ty)).collect::<Result<Vec<_>>>()?;

@@ -28,7 +28,7 @@ pub use toolkit::{
 use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
 use crate::layout::copied;
 pub use crate::layout::zeroed;
-use crate::{DType, Faults, Result, bail};
+use crate::{DType, Device, Faults, Result, bail};
 
 /// A byte address in a space of the backend's choosing.
 pub type Address = u64;
@@ -343,6 +343,11 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// The launch is valid, as this module describes.
     unsafe fn draw(&self, _launch: &DrawLaunch) -> Result<Outcome> {
         bail!(Unsupported, "its backend draws no random numbers: draw on another device, and use `to_device`")
+    }
+
+    /// Another backend on the same hardware, whose transfers can overlap this one's launches.
+    fn twin(&self) -> Result<Option<Device>> {
+        Ok(None)
     }
 
     /// Waits for all work.

@@ -180,6 +180,21 @@ impl Program {
         Self { input_dtypes: dtypes(&main.inputs), output_dtypes: dtypes(&main.results), subroutines, main }
     }
 
+    /// Gives each function to `add`, which says where it has put it among another program's subroutines. Returns the
+    /// entry point's position there.
+    fn import(&self, mut add: impl FnMut(Function) -> usize) -> usize {
+        let mut positions = Vec::new();
+        for mut function in self.functions().cloned() {
+            for instr in &mut function.instrs {
+                if let Instr::Call { subroutine, .. } = instr {
+                    *subroutine = positions[*subroutine];
+                }
+            }
+            positions.push(add(function));
+        }
+        positions[self.subroutines.len()]
+    }
+
     /// Whether each subroutine, and last the entry point, may raise a fault.
     pub fn faulting(&self) -> Vec<bool> {
         let mut faulting = Vec::new();

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::mem::replace;
 
 use super::outline::{Outlined, outline};
-use super::{Expr, Function, Instr, Program, Var};
+use super::{Expr, Function, Instr, Memory, Program, Var};
 use crate::Fault;
 use crate::formula::Formula;
 use crate::lanes::{
@@ -27,6 +27,8 @@ struct Recording {
     callers: Vec<TypeId>,
     /// The name of one that was called while it was being traced.
     recursive: Option<&'static str>,
+    /// The positions of the linked programs among the subroutines.
+    linked: Vec<usize>,
 }
 
 thread_local! {
@@ -97,20 +99,46 @@ pub(crate) fn close() {
     RECORDING.with_borrow_mut(|recording| recording.depth -= 1);
 }
 
+/// Runs the body of the kernel function with that identity and name, unless some function has called itself.
+pub(crate) fn unless_recursive<R>(id: TypeId, name: &'static str, body: impl FnOnce() -> R) -> Option<R> {
+    let may_run = RECORDING.with_borrow_mut(|recording| {
+        if recording.callers.contains(&id) {
+            recording.recursive.get_or_insert(name);
+        }
+        recording.callers.push(id);
+        recording.recursive.is_none()
+    });
+    let result = may_run.then(body);
+    RECORDING.with_borrow_mut(|recording| recording.callers.pop());
+    result
+}
+
+/// Adds some programs to the subroutines, for [`call_linked`].
+pub(crate) fn link(programs: &[Program]) {
+    for program in programs {
+        let position = program.import(number_of);
+        RECORDING.with_borrow_mut(|recording| recording.linked.push(position));
+    }
+}
+
+/// Records a call of the linked program with that number, and gives its results.
+pub(crate) fn call_linked(number: usize, arguments: Vec<Var>, memory: Memory) -> Vec<Var> {
+    let (subroutine, mut results) = RECORDING.with_borrow(|Recording { linked, subroutines, .. }| {
+        (linked[number], subroutines[linked[number]].results.clone())
+    });
+    results.iter_mut().for_each(|result| result.id = next_id());
+    push(Instr::Call { results: results.clone(), subroutine, arguments, memories: vec![memory] });
+    results
+}
+
 /// Records what `body` does as a call of the kernel function with that identity and name.
 pub(crate) fn subroutine(id: TypeId, name: &'static str, body: impl FnOnce()) {
-    if RECORDING.with_borrow(|recording| recording.recursive.is_some() || recording.callers.contains(&id)) {
-        return RECORDING.with_borrow_mut(|recording| _ = recording.recursive.get_or_insert(name));
+    let start = RECORDING.with_borrow(|recording| recording.instrs.len());
+    if unless_recursive(id, name, body).is_none() {
+        return;
     }
-    let start = RECORDING.with_borrow_mut(|recording| {
-        recording.callers.push(id);
-        recording.instrs.len()
-    });
-    body();
-    let Outlined { function, arguments, memories, targets } = RECORDING.with_borrow_mut(|recording| {
-        recording.callers.pop();
-        outline(recording.instrs.split_off(start), &recording.subroutines)
-    });
+    let Outlined { function, arguments, memories, targets } =
+        RECORDING.with_borrow_mut(|recording| outline(recording.instrs.split_off(start), &recording.subroutines));
     let results: Vec<Var> = targets.iter().map(|target| Var { id: next_id(), ..*target }).collect();
     push(Instr::Call { results: results.clone(), subroutine: number_of(function), arguments, memories });
     targets.into_iter().zip(results).for_each(|(target, result)| push(Instr::Assign(target, result)));

@@ -73,6 +73,11 @@ impl Kernel {
         &self.0.program
     }
 
+    /// Whether it brings compiled loops for the CPU.
+    pub fn is_compiled(&self) -> bool {
+        self.0.native.is_some()
+    }
+
     /// Whether a launch may raise a fault.
     pub fn can_fault(&self) -> bool {
         self.0.can_fault

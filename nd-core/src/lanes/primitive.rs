@@ -91,6 +91,9 @@ pub trait Compute: Element {
     /// The first type for bool, the second for up to 32 bits, the third for 64.
     #[doc(hidden)]
     type Pick<Mask: Copy, Word: Copy, Double: Copy>: Copy;
+    /// That type for a float, and else `()`.
+    #[doc(hidden)]
+    type IfFloat<A: Copy>: Copy;
 
     /// The result of a primitive. Panics if it is not defined on this type.
     fn unary(op: Unary, a: Self) -> Self;
@@ -128,6 +131,7 @@ macro_rules! reals {
             const HIGHEST: Self = $T::INFINITY;
             type Lane = Self;
             type Pick<Mask: Copy, Word: Copy, Double: Copy> = $pick;
+            type IfFloat<A: Copy> = A;
 
             #[inline(always)]
             fn unary(op: Unary, a: Self) -> Self {
@@ -179,6 +183,7 @@ macro_rules! integers {
             const LOWEST: Self = $T::MIN;
             const HIGHEST: Self = $T::MAX;
             type Lane = $lane;
+            type IfFloat<A: Copy> = ();
             type Pick<Mask: Copy, Word: Copy, Double: Copy> = $pick;
 
             #[inline(always)]
@@ -221,6 +226,7 @@ impl Compute for bool {
     const HIGHEST: Self = true;
     type Lane = Self;
     type Pick<Mask: Copy, Word: Copy, Double: Copy> = Mask;
+    type IfFloat<A: Copy> = ();
 
     #[inline(always)]
     fn unary(op: Unary, a: Self) -> Self {

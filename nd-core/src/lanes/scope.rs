@@ -20,6 +20,12 @@ impl<E: Executor> Scope<E> {
         Self { active: Value::splat(true), faults: Faults::NONE }
     }
 
+    /// The same faults, with those lanes of another executor.
+    #[inline(always)]
+    pub(crate) fn with<F: Executor>(&self, active: Mask<F>) -> Scope<F> {
+        Scope { active, faults: self.faults }
+    }
+
     #[inline(always)]
     pub(crate) fn faults(&self) -> Faults {
         self.faults

@@ -166,6 +166,18 @@ macro_rules! kernel_method {
     ($method:ident $Class:ident $Yields:ident $parameters:tt, checked($scope:ident, $($x:ident),+) $body:expr) => {
         kernel_method!(@$method $Class $Yields $parameters, $scope, ($($x)+) $body);
     };
+    ($method:ident Float Same [$($parameter:ident)*], vector($x:ident $(, $y:ident)*) $body:expr) => {
+        kernel_method!(@$method Float Same [$($parameter)*], _, ($x $($y)*) {
+            use $crate::subset::Machine;
+
+            // These formulas work on bits, through which no derivative goes.
+            let operands = [$x, $($y,)* $($parameter,)*];
+            let $x = E::Machine::primal($x);
+            $(let $y = E::Machine::primal($y);)*
+            $(let $parameter = E::Machine::primal($parameter);)*
+            $crate::dual::slopes::$method(E::Machine::from_primal($body), &operands)
+        });
+    };
     ($method:ident $Class:ident $Yields:ident $parameters:tt, $style:ident($($x:ident),+) $body:expr) => {
         kernel_method!(@$method $Class $Yields $parameters, _, ($($x)+) $body);
     };

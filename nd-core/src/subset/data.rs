@@ -1,6 +1,6 @@
 //! The types that kernel functions take, hold and return by value.
 
-use super::{Feed, Val};
+use super::{Dual, Feed, Val};
 use crate::eval::Raw;
 use crate::lanes::{Executor, OneLane, Scope};
 use crate::layout::Shape;
@@ -9,7 +9,13 @@ use crate::{Element, Lazy, NDArray, View};
 
 /// A value as a kernel function holds it.
 pub trait Lanes<E: Executor>: Sized {
+    /// Zeros that can be assigned.
     fn zero() -> Self;
+    /// The same value, as one that can be assigned.
+    #[inline(always)]
+    fn variable(self) -> Self {
+        self
+    }
     /// A copy that later assignments leave alone.
     fn read(&self) -> Self;
     /// Unless `MASKED`, the lanes that are not active may change too.
@@ -65,21 +71,35 @@ pub struct Deferred<'a>(pub(super) Term, pub(super) std::marker::PhantomData<&'a
     note = "it takes scalars, fixed-size arrays, tuples, and structs that are marked `#[kernel]`"
 )]
 pub trait Data: Copy + 'static {
+    #[doc(hidden)]
     type Form<E: Executor>: Lanes<E>;
     /// What stands for a constant that is indexed or borrowed.
+    #[doc(hidden)]
     type Borrowed<E: Executor>;
     /// The same structure with an array for each scalar or fixed-size array.
+    #[doc(hidden)]
     type Arrays<R: Results>;
     /// Whether it has an f64, for whose registers masks are then made.
+    #[doc(hidden)]
     const IS_WIDE: bool;
 
+    #[doc(hidden)]
     fn splat<E: Executor>(self) -> Form<E, Self>;
+    #[doc(hidden)]
     fn borrowed<E: Executor>(&'static self, _: &Scope<E>) -> Self::Borrowed<E>;
+    /// The same value with derivatives of zero.
+    #[doc(hidden)]
+    fn lift<E: Executor>(form: &Form<E, Self>) -> Form<Dual<E>, Self>;
+    #[doc(hidden)]
     fn get(form: Form<OneLane, Self>) -> Self;
+    #[doc(hidden)]
     fn take<E: Executor>(feed: &mut impl Feed<E>) -> Form<E, Self>;
+    #[doc(hidden)]
     fn give<E: Executor>(form: Form<E, Self>, sink: &mut impl Sink<E>);
     /// Appends the shape of each scalar or fixed-size array.
+    #[doc(hidden)]
     fn shapes(shapes: &mut Vec<Shape>);
+    #[doc(hidden)]
     fn arrays<R: Results>(next: &mut impl FnMut() -> R::Erased) -> Self::Arrays<R>;
 }
 
@@ -138,6 +158,11 @@ impl<T: Primitive> Data for T {
     }
 
     #[inline(always)]
+    fn lift<E: Executor>(form: &Form<E, T>) -> Form<Dual<E>, T> {
+        form.lift()
+    }
+
+    #[inline(always)]
     fn get(form: Form<OneLane, T>) -> T {
         T::from_element(form.lanes.get().cast())
     }
@@ -186,6 +211,11 @@ macro_rules! __fieldwise {
             }
 
             #[inline(always)]
+            fn lift<__E: $crate::subset::Executor>(form: &$Form) -> Self::Form<$crate::subset::Dual<__E>> {
+                $crate::__fieldwise!(@make $form $($field: <$Field as $crate::subset::Data>::lift::<__E>(&form.$field)),*)
+            }
+
+            #[inline(always)]
             fn get(form: Self::Form<$crate::subset::OneLane>) -> Self {
                 $crate::__fieldwise!(@make $plain $($field: <$Field as $crate::subset::Data>::get(form.$field)),*)
             }
@@ -215,6 +245,11 @@ macro_rules! __fieldwise {
             #[inline(always)]
             fn zero() -> Self {
                 $crate::__fieldwise!(@make $form $($field: $crate::subset::Lanes::<__E>::zero()),*)
+            }
+
+            #[inline(always)]
+            fn variable(self) -> Self {
+                $crate::__fieldwise!(@make $form $($field: $crate::subset::Lanes::<__E>::variable(self.$field)),*)
             }
 
             #[inline(always)]

@@ -40,7 +40,7 @@ pub(super) fn kernel_of<F: KernelFunction<Parameters: Launchable>, P: Position>(
 fn cached(
     id: TypeId,
     name: &'static str,
-    trace: fn() -> Result<Program>,
+    trace: Trace,
     loops: NativeLoops,
     roomy_loops: NativeLoops,
 ) -> Result<Kernel> {
@@ -48,13 +48,19 @@ fn cached(
     if let Some(kernel) = KERNELS.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
         return Ok(kernel.clone());
     }
-    // Only the trace can tell how large the function's arrays are, and it holds them too.
-    let traced = stack::with_room(trace).map(Program::tidied);
-    let program =
-        traced.and_then(|program| program.validate().map(|()| program)).map_err(|error| error.during(name))?;
+    let program = program_of(name, trace, &[])?;
     let loops = if stack::needs_room(&program) { roomy_loops } else { loops };
     let kernel = Kernel::of(name, program, Some(loops));
     Ok(KERNELS.write().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert(kernel).clone())
+}
+
+/// Records a kernel function, given the programs that it is linked with.
+type Trace = fn(&[Program]) -> Result<Program>;
+
+pub(super) fn program_of(name: &str, trace: Trace, linked: &[Program]) -> Result<Program> {
+    // Only the trace can tell how large the function's arrays are, and it holds them too.
+    let traced = stack::with_room(|| trace(linked)).map(Program::tidied);
+    traced.and_then(|program| program.validate().map(|()| program)).map_err(|error| error.during(name))
 }
 
 /// Declares the parameters and results of the entry point.
@@ -85,9 +91,10 @@ impl Sink<Tracer> for Signature<'_> {
     }
 }
 
-fn trace<F: KernelFunction<Parameters: Launchable>>() -> Result<Program> {
+pub(super) fn trace<F: KernelFunction<Parameters: Launchable>>(linked: &[Program]) -> Result<Program> {
     let (mut dtypes, mut recursive) = (Default::default(), None);
     let program = tracer::record(|main| {
+        tracer::link(linked);
         let signature = &mut Signature { main, dtypes: &mut dtypes };
         // SAFETY: the tracer's memories are only names.
         let arguments = unsafe { F::Parameters::take(signature) };

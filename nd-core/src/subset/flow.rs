@@ -7,10 +7,10 @@
 
 use std::any::TypeId;
 
-use super::machine::Mark;
+use super::machine::{MOST_UNROLLED, Mark};
 use super::{KernelFunction, Lanes, Machine, Val, operators};
 use crate::lanes::{Executor, Mask, Scope, Value};
-use crate::{Faults, Integer};
+use crate::{Element, Faults, Integer};
 
 /// Runs the body of the kernel function `F`.
 #[inline(always)]
@@ -187,5 +187,54 @@ impl<E: Executor, T: Integer> Steps<E, T> {
         self.has_more.assign::<false>(has_more, scope);
         self.next.assign::<false>(next, scope);
         current
+    }
+}
+
+/// A `for` loop whose range is the same in all lanes, and which no jump leaves. Registers need no masks for it.
+pub struct Count<E: Executor, T: Integer> {
+    /// The values that are left, unless the tracer records a loop.
+    next: T,
+    left: u64,
+    is_long: bool,
+    traced: Option<(Steps<E, T>, Exit<E, ()>)>,
+}
+
+impl<E: Executor, T: Integer> Count<E, T> {
+    /// `start..end`. The tracer writes out the rounds of a short one if it `UNROLLS`.
+    #[inline(always)]
+    pub fn new<const UNROLLS: bool>(start: Val<E, T>, end: Val<E, T>, scope: &mut Scope<E>) -> Self {
+        if let (Some(next), Some(end)) = (start.uniform(), end.uniform()) {
+            let left = if next < end { end.cast::<u64>().wrapping_sub(next.cast()) } else { 0 };
+            if !E::Machine::TRACES || (UNROLLS && left <= MOST_UNROLLED as u64) {
+                return Self { next, left, is_long: left > 64, traced: None };
+            }
+        }
+        assert!(E::Machine::TRACES, "the range is the same in all lanes");
+        let steps = Steps::range::<false>(start, end, scope);
+        Self { next: T::default(), left: 0, is_long: false, traced: Some((steps, Exit::new::<true>(scope))) }
+    }
+
+    /// Starts the next round, if there is one.
+    #[inline(always)]
+    pub fn advance(&mut self, scope: &mut Scope<E>) -> Option<Val<E, T>> {
+        if E::Machine::TRACES
+            && let Some((mut steps, mut exit)) = self.traced.take()
+        {
+            if !exit.again(scope) {
+                exit.end::<false>(scope);
+                return None;
+            }
+            exit.stay(steps.has_more(), scope);
+            let current = steps.advance(scope);
+            self.traced = Some((steps, exit));
+            return Some(current);
+        }
+        if self.left == 0 || (self.is_long && !(scope.faults() == Faults::NONE && E::Machine::any(scope.active))) {
+            return None;
+        }
+        let current = Val::constant(self.next);
+        (self.next, self.left) = (self.next.cast::<u64>().wrapping_add(1).cast(), self.left - 1);
+        // Not a literal, since it is none where the tracer records a loop.
+        Some(current.with(E::Machine::copy(current.lanes)))
     }
 }

@@ -38,7 +38,7 @@ usages! {
 
 /// An array that is borrowed for `'a`, and has `R` axes of `T`.
 pub struct Window<'a, E: Executor, T, const R: usize, U> {
-    memory: MemoryOf<E>,
+    pub(super) memory: MemoryOf<E>,
     types: PhantomData<(&'a T, U)>,
 }
 
@@ -112,8 +112,8 @@ pub trait Readable<E: Executor, T: Element, const R: usize>: Indexed<E, T, R> {
 
 /// What can be written at an index.
 pub trait Writable<E: Executor, T: Element, const R: usize>: Indexed<E, T, R> {
-    /// `self[index] = value`
-    fn store(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>);
+    /// `self[index] = value`. Unless `MASKED`, the lanes that are not active may change too.
+    fn store<const MASKED: bool>(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>);
 }
 
 /// What can be passed as `&mut [T]` or `&mut Tensor<T, R>`.
@@ -150,9 +150,9 @@ readable_windows!(ReadOnly Tensor);
 
 impl<E: Executor, T: Element, const R: usize> Writable<E, T, R> for Window<'_, E, T, R, Tensor<T, R>> {
     #[inline(always)]
-    fn store(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>) {
+    fn store<const MASKED: bool>(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>) {
         // SAFETY: see `new`.
-        unsafe { E::Machine::store(self.memory, Access::Write, index, value, scope) }
+        unsafe { E::Machine::store(self.memory, Access::Write, index, value, MASKED, scope) }
     }
 }
 
@@ -171,7 +171,7 @@ macro_rules! atomics {
             pub fn $method(&self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>) {
                 const { assert!(size_of::<T>() >= 4, "atomics need numbers of 32 or 64 bits") };
                 // SAFETY: see `new`.
-                unsafe { E::Machine::store(self.memory, Access::$access, index, value, scope) }
+                unsafe { E::Machine::store(self.memory, Access::$access, index, value, true, scope) }
             }
         }
     )*};

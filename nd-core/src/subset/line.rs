@@ -45,6 +45,10 @@ impl Line {
         if const { T::DTYPE.is_float() } {
             return None;
         }
+        let is_zero = inlined!(|line: Option<Self>| matches!(line, Some(Self { first: 0, step: 0 })));
+        if op == Binary::Mul && (is_zero(a) || is_zero(b)) {
+            return Self::flat(0);
+        }
         let (a, b) = (a?, b?);
         let step = match op {
             Binary::Add | Binary::Sub => i64::binary(op, a.step, b.step),

@@ -4,9 +4,9 @@ use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 
 use super::indexed::{Indexed, Lendable, MemoryOf, ReadOnly, Readable, Tensor, Window, Writable};
-use super::{Data, Feed, Lanes, Machine, Primitive, Results, Sink, Val, operators};
+use super::{Data, Dual, Feed, Lanes, Machine, Primitive, Results, Sink, Val, operators};
 use crate::ir::Access;
-use crate::lanes::{Compute, Executor, OneLane, Scope, Value};
+use crate::lanes::{Executor, OneLane, Scope};
 use crate::layout::Shape;
 use crate::{Element, Fault};
 
@@ -76,13 +76,10 @@ fn flat<E: Executor, S: Cells, const R: usize>(index: [Val<E, u64>; R], scope: &
     [flat]
 }
 
-/// Room for an element in each lane.
-type Cell<E, T> = <<T as Element>::Compute as Compute>::Pick<Value<E, u32>, Value<E, u32>, Value<E, u64>>;
-
 /// A fixed-size array of `T` with the shape `S`.
 pub struct Local<E: Executor, T: Element, S: Cells> {
-    cells: MaybeUninit<S::Of<Cell<E, T>>>,
-    number: u32,
+    cells: MaybeUninit<S::Of<<E::Machine as Machine<E>>::Cell<T>>>,
+    pub(crate) number: u32,
 }
 
 /// What a fixed-size array is made of: scalars, or smaller arrays.
@@ -157,16 +154,23 @@ impl<E: Executor, T: Element, S: Cells> Local<E, T, S> {
 
     /// The element at a flat position, in all lanes.
     #[inline(always)]
-    fn get(&self, at: usize) -> Val<E, T> {
+    pub(crate) fn get(&self, at: usize) -> Val<E, T> {
         // SAFETY: it is this array's memory.
         unsafe { E::Machine::load(self.memory(), [Val::constant(at as u64)], &mut Scope::all()) }
     }
 
     #[inline(always)]
-    fn set(&mut self, at: usize, value: Val<E, T>) {
+    pub(crate) fn set(&mut self, at: usize, value: Val<E, T>) {
         // SAFETY: it is this array's memory.
         unsafe {
-            E::Machine::store(self.memory_mut(), Access::Write, [Val::constant(at as u64)], value, &mut Scope::all())
+            E::Machine::store(
+                self.memory_mut(),
+                Access::Write,
+                [Val::constant(at as u64)],
+                value,
+                false,
+                &mut Scope::all(),
+            )
         }
     }
 }
@@ -174,7 +178,7 @@ impl<E: Executor, T: Element, S: Cells> Local<E, T, S> {
 impl<E: Executor, T: Element, S: Cells> Lanes<E> for Local<E, T, S> {
     #[inline(always)]
     fn zero() -> Self {
-        Self::filled(Val::zero())
+        Self::filled(Val::constant(T::default()))
     }
 
     #[inline(always)]
@@ -209,9 +213,11 @@ impl<E: Executor, T: Element, S: Rank<R>, const R: usize> Indexed<E, T, R> for L
 
 impl<E: Executor, T: Element, S: Rank<R>, const R: usize> Writable<E, T, R> for Local<E, T, S> {
     #[inline(always)]
-    fn store(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>) {
+    fn store<const MASKED: bool>(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>) {
         // SAFETY: it is this array's memory.
-        unsafe { E::Machine::store(self.memory_mut(), Access::Write, flat::<E, S, R>(index, scope), value, scope) }
+        unsafe {
+            E::Machine::store(self.memory_mut(), Access::Write, flat::<E, S, R>(index, scope), value, MASKED, scope)
+        }
     }
 }
 
@@ -296,6 +302,15 @@ impl<T: Nested, const N: usize> Data for [T; N] {
     #[inline(always)]
     fn borrowed<E: Executor>(&'static self, _: &Scope<E>) -> Self::Borrowed<E> {
         Table(E::Machine::table(self.elements()), PhantomData)
+    }
+
+    #[inline(always)]
+    fn lift<E: Executor>(form: &Self::Form<E>) -> Self::Form<Dual<E>> {
+        let mut array = Local::zero();
+        for at in 0..N * T::Shape::LEN {
+            array.set(at, form.get(at).lift());
+        }
+        array
     }
 
     fn get(form: Self::Form<OneLane>) -> Self {

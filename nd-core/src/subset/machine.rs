@@ -3,10 +3,14 @@
 use std::any::TypeId;
 
 use super::{Lanes, Val};
+use crate::dual::Slope;
 use crate::ir::tracer::{self, Tracer};
 use crate::ir::{Access, Expr, Instr, Memory};
-use crate::lanes::{Compare, Compute, Executor, Mask, Scope, Value};
+use crate::lanes::{Compare, Compute, Executor, Mask, Real, Scope, Value};
 use crate::{Element, Literal};
+
+/// The most rounds that the tracer writes out. A GPU keeps an array in registers only if all its indices are constants.
+pub(super) const MOST_UNROLLED: usize = 8;
 
 /// A step of control flow. Registers follow it with masks, which the callers keep, so only the tracer takes note.
 pub enum Mark<E: Executor> {
@@ -27,7 +31,26 @@ pub trait Machine<E: Executor> {
     /// Whether each region of code is to be run exactly once, to record it.
     const TRACES: bool;
     /// An array that can be indexed.
-    type Memory: Copy;
+    type Memory: Copy + 'static;
+    /// Room for an element of a local array in each lane.
+    type Cell<T: Element>: Copy;
+    /// The executor of the values without their derivatives.
+    type Primal: Executor;
+
+    fn primal<T: Compute>(value: Value<E, T>) -> Value<Self::Primal, T>;
+    fn from_primal<T: Compute>(value: Value<Self::Primal, T>) -> Value<E, T>;
+
+    /// Adds to a result the derivatives that it has from one operand.
+    #[inline(always)]
+    fn chain<T: Real>(result: Value<E, T>, _: Value<E, T>, _: impl FnOnce() -> Slope<Self::Primal, T>) -> Value<E, T> {
+        result
+    }
+
+    /// The first value of something that is assigned.
+    #[inline(always)]
+    fn variable<T: Compute>(value: Value<E, T>) -> Value<E, T> {
+        value
+    }
 
     /// Whether a condition may hold in some lane.
     fn any(mask: Mask<E>) -> bool;
@@ -60,6 +83,8 @@ pub trait Machine<E: Executor> {
         index: [Val<E, u64>; R],
         scope: &mut Scope<E>,
     ) -> Val<E, T>;
+    /// Unless it `keeps_others`, it may also change the memory of the lanes that are not active.
+    ///
     /// # Safety
     /// As for a load, and the memory allows that access.
     unsafe fn store<T: Element, const R: usize>(
@@ -67,6 +92,7 @@ pub trait Machine<E: Executor> {
         access: Access,
         index: [Val<E, u64>; R],
         value: Val<E, T>,
+        keeps_others: bool,
         scope: &mut Scope<E>,
     );
     /// Overwrites `len` elements of a local array from `start` with the first ones of another.
@@ -86,6 +112,16 @@ impl Machine<Tracer> for Tracer {
     const LANES: usize = 1;
     const TRACES: bool = true;
     type Memory = Memory;
+    type Cell<T: Element> = ();
+    type Primal = Self;
+
+    fn primal<T: Compute>(value: Value<Self, T>) -> Value<Self, T> {
+        value
+    }
+
+    fn from_primal<T: Compute>(value: Value<Self, T>) -> Value<Self, T> {
+        value
+    }
 
     fn any(_: Mask<Self>) -> bool {
         true
@@ -159,20 +195,21 @@ impl Machine<Tracer> for Tracer {
         _: Access,
         index: [Val<Self, u64>; R],
         value: Val<Self, T>,
+        _: bool,
         _: &mut Scope<Self>,
     ) {
         tracer::push(Instr::Store(memory, index.map(|at| at.lanes.0).into(), value.lanes.0));
     }
 
     unsafe fn copy_cells<T: Element>(to: Memory, start: usize, from: Memory, len: usize, _: Option<Mask<Self>>) {
-        Self::repeat(
-            Value::splat(0u64),
-            |at| Self::compare(Compare::Lt, at, Value::of(len as u64)),
-            |_, at| {
-                let value = tracer::define::<T::Compute>(Expr::Load(from, vec![at.0]));
-                tracer::push(Instr::Store(to, vec![(at + Value::of(start as u64)).0], value.0));
-                at + Value::splat(1)
-            },
-        );
+        let copy = |at: Value<Self, u64>| {
+            let value = tracer::define::<T::Compute>(Expr::Load(from, vec![at.0]));
+            tracer::push(Instr::Store(to, vec![(at + Value::of(start as u64)).0], value.0));
+            at + Value::splat(1)
+        };
+        if len <= MOST_UNROLLED {
+            return (0..len as u64).for_each(|at| _ = copy(Value::splat(at)));
+        }
+        Self::repeat(Value::splat(0u64), |at| Self::compare(Compare::Lt, at, Value::of(len as u64)), |_, at| copy(at));
     }
 }

@@ -1,8 +1,8 @@
 //! The methods that Rust's numbers have, beside those that [`Val`] gets from the opcode tables.
 
 use super::line::Line;
-use super::{Val, operators};
-use crate::formula::math;
+use super::{Machine, Terms, Val, operators};
+use crate::dual::Slope;
 use crate::lanes::{Executor, Real, Scope, Value};
 use crate::{Float, Integer, Number};
 
@@ -112,38 +112,61 @@ impl<E: Executor, T: Float> Val<E, T> {
 
     #[inline(always)]
     pub fn copysign(self, sign: Self, _: &mut Scope<E>) -> Self {
-        Self::exact(self.real().abs().times_sign(sign.real()))
+        let (x, one) = (E::Machine::primal(self.real()), Value::of(1));
+        let sign = E::Machine::primal(sign.real());
+        let slope = inlined!(|| Slope::Finite(Value::times_sign(one, x).times_sign(sign)));
+        Self::exact(E::Machine::chain(E::Machine::from_primal(x.abs().times_sign(sign)), self.real(), slope))
     }
 
     #[inline(always)]
-    pub fn sin_cos(self, _: &mut Scope<E>) -> (Self, Self) {
-        (Self::rounded(math::sin(self.real())), Self::rounded(math::cos(self.real())))
+    pub fn sin_cos(self, scope: &mut Scope<E>) -> (Self, Self) {
+        (self.sin(scope), self.cos(scope))
     }
 
-    /// By squaring, from the lowest bit of the exponent. A known exponent leaves only the products that it needs.
+    /// The polynomial with the terms for this precision.
+    #[inline(always)]
+    pub fn polynomial(self, terms: &Terms) -> Self {
+        let x = E::Machine::primal(self.real());
+        let slope = inlined!(|| Slope::Finite(terms.slope_at(x)));
+        Self::rounded(E::Machine::chain(E::Machine::from_primal(terms.at(x)), self.real(), slope))
+    }
+
     #[inline(always)]
     pub fn powi(self, exponent: Val<E, i32>, scope: &mut Scope<E>) -> Self {
-        let (mut square, mut power) = (self.real(), Value::of(1));
-        if let Some(Line { first, step: 0 }) = exponent.line {
-            let mut bits = first.unsigned_abs();
-            while bits != 0 {
-                power = if bits & 1 == 1 { power * square } else { power };
-                (square, bits) = (square * square, bits >> 1);
-            }
-        } else {
-            let (one, bits) = (Value::splat(1), exponent.lanes.abs().cast::<u32>());
-            (_, _, power) = scope.repeat(
-                (bits, square, power),
-                inlined!(|(bits, ..)| Value::ne(bits, Value::splat(0))),
-                inlined!(|_, (bits, square, power)| (
-                    bits >> 1,
-                    square * square,
-                    (bits & one).eq(one).select(power * square, power)
-                )),
-            );
-        }
-        Self::rounded(exponent.lanes.lt(Value::splat(0)).select(Value::of(1) / power, power))
+        let (x, n) = (E::Machine::primal(self.real()), exponent.with(E::Machine::primal(exponent.lanes)));
+        let scope = &mut scope.with(E::Machine::primal(scope.active));
+        let power = E::Machine::from_primal(whole_power(x, n, scope));
+        let slope = inlined!(|| {
+            let lower = whole_power(x, operators::sub(n, Val::constant(1), scope), scope);
+            Slope::Finite(n.lanes.eq(Value::splat(0)).select(Value::of(0), lower * n.lanes.cast()))
+        });
+        Self::rounded(E::Machine::chain(power, self.real(), slope))
     }
+}
+
+/// By squaring, from the lowest bit of the exponent. A known exponent leaves only the products that it needs.
+#[inline(always)]
+fn whole_power<E: Executor, T: Real>(x: Value<E, T>, exponent: Val<E, i32>, scope: &mut Scope<E>) -> Value<E, T> {
+    let (mut square, mut power) = (x, Value::of(1));
+    if let Some(Line { first, step: 0 }) = exponent.line {
+        let mut bits = first.unsigned_abs();
+        while bits != 0 {
+            power = if bits & 1 == 1 { power * square } else { power };
+            (square, bits) = (square * square, bits >> 1);
+        }
+    } else {
+        let (one, bits) = (Value::splat(1), exponent.lanes.abs().cast::<u32>());
+        (_, _, power) = scope.repeat(
+            (bits, square, power),
+            inlined!(|(bits, ..)| Value::ne(bits, Value::splat(0))),
+            inlined!(|_, (bits, square, power)| (
+                bits >> 1,
+                square * square,
+                (bits & one).eq(one).select(power * square, power)
+            )),
+        );
+    }
+    exponent.lanes.lt(Value::splat(0)).select(Value::of(1) / power, power)
 }
 
 impl<E: Executor, T: Real<Bits: crate::Element>> Val<E, T> {

@@ -13,6 +13,7 @@ mod flow;
 mod function;
 mod indexed;
 mod line;
+mod linked;
 mod local;
 mod machine;
 mod methods;
@@ -24,14 +25,19 @@ mod value;
 pub use arguments::{Argument, ByValue, Callback, Generic};
 pub use data::{Data, Eagerly, Form, Lanes, Lazily, Primitive, Results, Sink};
 pub use entry::plain;
-pub use flow::{Branch, Exit, Steps, invoke};
-pub use function::{Associative, Feed, KernelFunction, Mutable, OnGrid, Parameter, Position, apply};
-pub use indexed::{AtomicMax, AtomicMin, AtomicSum, Indexed, Lendable, ReadOnly, Readable, Tensor, Window, Writable};
+pub use flow::{Branch, Count, Exit, Steps, invoke};
+pub use function::{Associative, Feed, KernelFunction, Launchable, Mutable, OnGrid, Parameter, Position, apply};
+pub use indexed::{
+    AtomicMax, AtomicMin, AtomicSum, Indexed, Lendable, MemoryOf, ReadOnly, Readable, Tensor, Window, Writable,
+};
+pub use linked::{Linked, link};
 pub use local::{Dim, Entry, Local, list};
-pub use machine::Machine;
+pub use machine::{Machine, Mark};
 pub use registers::Registers;
 pub use value::Val;
 
+pub use crate::dual::Dual;
+pub use crate::formula::math::Terms;
 pub use crate::lanes::{Executor, OneLane, Scope};
 
 pub type Shape = crate::layout::Shape;

@@ -180,6 +180,18 @@ impl<E: Vector> Machine<E> for Registers {
     const LANES: usize = E::LANES;
     const TRACES: bool = false;
     type Memory = Reach;
+    type Cell<T: Element> = <T::Compute as Compute>::Pick<Value<E, u32>, Value<E, u32>, Value<E, u64>>;
+    type Primal = E;
+
+    #[inline(always)]
+    fn primal<T: Compute>(value: Value<E, T>) -> Value<E, T> {
+        value
+    }
+
+    #[inline(always)]
+    fn from_primal<T: Compute>(value: Value<E, T>) -> Value<E, T> {
+        value
+    }
 
     #[inline(always)]
     fn any(mask: Mask<E>) -> bool {
@@ -274,6 +286,7 @@ impl<E: Vector> Machine<E> for Registers {
         access: Access,
         index: [Val<E, u64>; R],
         value: Val<E, T>,
+        keeps_others: bool,
         scope: &mut Scope<E>,
     ) {
         // SAFETY: only elements that are in range are written. Each lane owns its own, and so may write back what it read.
@@ -284,7 +297,8 @@ impl<E: Vector> Machine<E> for Registers {
                         && !is_half::<T>()
                         && (step == size_of::<T>() as isize || E::LANES == 1) =>
                 {
-                    E::store(place.cast(), scope.active.select(value.lanes, E::load(place.cast())));
+                    let kept = inlined!(|| scope.active.select(value.lanes, E::load(place.cast())));
+                    E::store(place.cast(), if keeps_others { kept() } else { value.lanes });
                 }
                 _ => {
                     let is_outside =

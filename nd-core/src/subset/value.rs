@@ -1,7 +1,7 @@
 //! A scalar of a kernel function.
 
 use super::line::Line;
-use super::{Lanes, Machine, Primitive};
+use super::{Dual, Lanes, Machine, Primitive};
 use crate::lanes::{Compute, Executor, Scope, Value};
 use crate::{Element, Float};
 
@@ -39,6 +39,17 @@ impl<E: Executor, T: Element> Val<E, T> {
         Self { lanes: Value::of(value), line: Line::flat(value) }
     }
 
+    /// The same values on another executor.
+    #[inline(always)]
+    pub(crate) fn with<F: Executor>(self, lanes: Value<F, T::Compute>) -> Val<F, T> {
+        Val { lanes, line: self.line }
+    }
+
+    #[inline(always)]
+    pub(crate) fn lift(self) -> Val<Dual<E>, T> {
+        self.with(self.lanes.lift())
+    }
+
     /// `self as U`
     #[inline(always)]
     pub fn convert<U: Primitive>(self) -> Val<E, U::Element> {
@@ -70,7 +81,12 @@ impl<E: Executor, T: Float> Val<E, T> {
 impl<E: Executor, T: Element> Lanes<E> for Val<E, T> {
     #[inline(always)]
     fn zero() -> Self {
-        Self::constant(T::default())
+        Self::constant(T::default()).variable()
+    }
+
+    #[inline(always)]
+    fn variable(self) -> Self {
+        self.with(E::Machine::variable(self.lanes))
     }
 
     #[inline(always)]

@@ -3,12 +3,11 @@
 mod lower;
 mod number;
 mod parse;
-#[cfg(test)]
-mod tests;
 mod token;
 
 use std::collections::HashSet;
 
+use crate::dual::differentiate;
 use crate::ir::{Program, Quoted};
 use crate::{DType, Result, bail};
 use parse::{Action, Script};
@@ -148,6 +147,35 @@ impl FormulaText {
         Ok(program)
     }
 
+    /// The program of the one result, and then of its derivative by each of these inputs.
+    ///
+    /// # Errors
+    /// As for [`program`](Self::program), and if the dtype is neither f32 nor f64, if a name is not an input, if the
+    /// result is not one number, or if its ops times the derivatives are over about 60,000.
+    pub fn gradient(&self, dtype: DType, by: impl IntoIterator<Item: AsRef<str>>) -> Result<Program> {
+        let program = self.program(dtype)?;
+        let position = |name: &str| match self.inputs.iter().position(|input| input == name) {
+            Some(position) => Ok(position),
+            None => bail!(Argument, "there is no derivative by {}, which is not an input", Quoted(name)),
+        };
+        let by = by.into_iter().map(|name| position(name.as_ref())).collect::<Result<Vec<_>>>()?;
+        if program.output_dtypes != [dtype] {
+            bail!(Argument, "the formula's results are {:?}: give it one, which is a number", program.output_dtypes);
+        }
+        if by.is_empty() {
+            return Ok(program);
+        }
+        if crate::kernel::work(&program).saturating_mul(by.len()) > MOST_WORK / 16 {
+            bail!(Argument, "the formula is too long for {} derivatives: write it as a kernel function", by.len());
+        }
+        let differentiated = match dtype {
+            DType::F32 => differentiate::<f32>(&program, &by),
+            DType::F64 => differentiate::<f64>(&program, &by),
+            _ => bail!(DType, "derivatives are not taken in {dtype}: use f32 or f64"),
+        };
+        differentiated.validate().map(|()| differentiated)
+    }
+
     fn parse(&self) -> Result<Script<'_>> {
         let bytes = self.text.len() + self.functions.iter().map(|function| function.body.len()).sum::<usize>();
         if bytes > Self::MAX_BYTES {
@@ -162,6 +190,12 @@ impl FormulaText {
             script.functions.push(parse::given_function(function)?);
         }
         Ok(script)
+    }
+}
+
+impl From<&str> for FormulaText {
+    fn from(text: &str) -> Self {
+        Self::new(text)
     }
 }
 

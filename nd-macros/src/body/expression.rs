@@ -86,6 +86,7 @@ impl Rewriter<'_> {
             Expr::Block(block) => return self.labelled_block(block),
             Expr::If(branch) => return self.if_else(branch),
             Expr::Match(choice) => return self.match_arms(choice),
+            Expr::ForLoop(head) if self.is_counted(head) => self.counted_loop(head)?,
             Expr::Loop(_) | Expr::While(_) | Expr::ForLoop(_) => return self.any_loop(bare(expression)),
             Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) => return self.jump(bare(expression)),
             Expr::Lit(literal) => self.literal(&literal.lit, false)?,
@@ -154,7 +155,8 @@ impl Rewriter<'_> {
     /// A constant, or a kernel function as a value.
     pub(super) fn outer_name(&self, path: &ExprPath) -> TokenStream {
         let subset = self.subset(path.span());
-        if path.path.segments.last().is_some_and(|last| is_constant(&last.ident)) {
+        let is_function = self.signature.callbacks.iter().any(|(name, _)| path.path.is_ident(name));
+        if !is_function && path.path.segments.last().is_some_and(|last| is_constant(&last.ident)) {
             quote_spanned!(path.span()=> #subset::Data::splat::<__E>(#path))
         } else {
             quote_spanned!(path.span()=> #path::KERNEL)
@@ -251,12 +253,18 @@ impl Rewriter<'_> {
             return self.scalar_call(&parse_quote!(#owner), &function.ident, call);
         }
         let arguments = call.args.iter().map(|argument| self.argument(argument)).collect::<Result<Vec<_>>>()?;
-        if let Some(variable) = self.variable(bare(&call.func)) {
-            let is_its_type =
-                |(name, _): &&(Ident, _)| matches!(&variable.kind, Some(Kind::Function(own)) if own == name);
-            let Some((_, kinds)) = self.signature.callbacks.iter().find(is_its_type) else {
-                return unsupported(path, "a call of a variable that is not a parameter with an `Fn` bound");
-            };
+        let variable = self.variable(bare(&call.func));
+        // A parameter, or the generic parameter itself.
+        let is_its_type = |(name, _): &&(Ident, _)| match variable {
+            Some(variable) => matches!(&variable.kind, Some(Kind::Function(own)) if own == name),
+            None => path.is_ident(name),
+        };
+        let callback = self.signature.callbacks.iter().find(is_its_type);
+        if variable.is_some() && callback.is_none() {
+            return unsupported(path, "a call of a variable that is not a parameter with an `Fn` bound");
+        }
+        if let Some((name, kinds)) = callback {
+            let function = if variable.is_some() { quote!(#path) } else { quote!(#name::KERNEL) };
             if kinds.len() != arguments.len() {
                 return Err(syn::Error::new_spanned(
                     call,
@@ -268,7 +276,7 @@ impl Rewriter<'_> {
                 ));
             }
             let packed = kinds.iter().zip(&arguments).map(|(kind, argument)| kind.packed(argument, types));
-            return Ok(quote_spanned!(span=> #subset::apply(#path, (#(#packed,)*), #scope)));
+            return Ok(quote_spanned!(span=> #subset::apply(#function, (#(#packed,)*), #scope)));
         }
         let call = Ident::new("call", Span::call_site().located_at(path.span()));
         Ok(quote_spanned!(span=> #path::#call(#(#arguments,)* #scope)))

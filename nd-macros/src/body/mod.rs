@@ -1,6 +1,7 @@
 //! Rewriting a function's body: blocks, statements and variables.
 
 mod control;
+mod counting;
 mod expression;
 mod matching;
 mod place;
@@ -32,6 +33,8 @@ struct Variable {
     depth: usize,
     /// That of a parameter that is not a value.
     kind: Option<Kind>,
+    /// Whether it counts the rounds of a loop that is the same in all lanes.
+    is_counter: bool,
 }
 
 /// Rewritten code.
@@ -74,6 +77,19 @@ fn mentions_half(tokens: TokenStream) -> bool {
     })
 }
 
+fn has_mut(pattern: &Pat) -> bool {
+    struct Finder(bool);
+
+    impl Visit<'_> for Finder {
+        fn visit_pat_ident(&mut self, name: &syn::PatIdent) {
+            self.0 |= name.mutability.is_some();
+        }
+    }
+    let mut finder = Finder(false);
+    finder.visit_pat(pattern);
+    finder.0
+}
+
 /// Finds an attribute that rewriting would drop. Without its `cfg`, code would have another meaning.
 #[derive(Default)]
 struct FirstAttribute<'f>(Option<&'f Attribute>);
@@ -109,8 +125,8 @@ pub fn rewrite(signature: &Signature, names: &[Ident], function: &ItemFn) -> Res
         let pattern = rewriter.pattern(&parameter.pattern)?;
         if let Kind::Value(_) = parameter.kind {
             // A copy, so that an assignment stays inside the function.
-            let value = if pattern.to_string().contains("mut") {
-                quote!(#subset::Lanes::<__E>::read(&#name))
+            let value = if has_mut(&parameter.pattern) {
+                quote!(#subset::Lanes::<__E>::variable(#subset::Lanes::<__E>::read(&#name)))
             } else {
                 quote!(#name)
             };
@@ -185,7 +201,10 @@ impl Rewriter<'_> {
         if let Some((keyword, _)) = &init.diverge {
             return unsupported(keyword, "`let else`");
         }
-        let value = self.value(&init.expr)?;
+        let (mut value, subset) = (self.value(&init.expr)?, self.subset(local.span()));
+        if has_mut(pattern) {
+            value = quote_spanned!(init.expr.span()=> #subset::Lanes::<__E>::variable(#value));
+        }
         let pattern = self.pattern(pattern)?;
         Ok(quote!(let #pattern: #ty = #value;))
     }
@@ -194,7 +213,12 @@ impl Rewriter<'_> {
     fn pattern(&mut self, pattern: &Pat) -> Result<TokenStream> {
         Ok(match pattern {
             Pat::Ident(name) if name.by_ref.is_none() && name.subpat.is_none() => {
-                self.variables.push(Variable { name: name.ident.clone(), depth: self.depth, kind: None });
+                self.variables.push(Variable {
+                    name: name.ident.clone(),
+                    depth: self.depth,
+                    kind: None,
+                    is_counter: false,
+                });
                 quote!(#name)
             }
             Pat::Wild(_) | Pat::Rest(_) => quote!(#pattern),

@@ -76,6 +76,8 @@ impl Rewriter<'_> {
         let (span, scope) = (expression.span(), scope());
         let subset = self.subset(span);
         match (expression, split_indices(expression)) {
+            // The tracer then still knows its value.
+            _ if self.variable(expression).is_some_and(|variable| variable.is_counter) => Ok(quote!(#expression)),
             _ if self.owner(expression).is_some() => {
                 Ok(quote_spanned!(span=> #subset::Lanes::<__E>::read(&#expression)))
             }
@@ -113,18 +115,18 @@ impl Rewriter<'_> {
             }
             _ => {}
         }
+        // In the region of its declaration, a variable is of no use to the lanes that are not active.
+        let is_masked = owner.depth < self.depth || owner.kind.is_some();
         if indices.is_empty() {
-            // In the region of its declaration, a variable is of no use to the lanes that are not active.
-            let (is_masked, new) = (
-                owner.depth < self.depth || owner.kind.is_some(),
-                new(quote_spanned!(span=> #subset::Lanes::<__E>::read(&#place))),
-            );
+            let new = new(quote_spanned!(span=> #subset::Lanes::<__E>::read(&#place)));
             return Ok(
                 quote_spanned!(span=> let #value = #new; #subset::Lanes::<__E>::assign::<#is_masked>(&mut #place, #value, #scope);),
             );
         }
         let (indices, new) = (self.index_list(&indices)?, new(quote_spanned!(span=> (#base).load(#index, #scope))));
-        Ok(quote_spanned!(span=> let #index = #indices; let #value = #new; (#base).store(#index, #value, #scope);))
+        Ok(
+            quote_spanned!(span=> let #index = #indices; let #value = #new; (#base).store::<#is_masked>(#index, #value, #scope);),
+        )
     }
 
     /// `place op= right`

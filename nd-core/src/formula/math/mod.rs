@@ -31,9 +31,10 @@ pub(crate) use trig::{multiply_high, sin_cos_reduced};
 use crate::lanes::{Executor, Real, Value};
 
 /// A list of constants for f32, and its counterpart for f64.
-struct Terms {
-    single: &'static [f64],
-    double: &'static [f64],
+#[doc(hidden)]
+pub struct Terms {
+    pub single: &'static [f64],
+    pub double: &'static [f64],
 }
 
 impl Terms {
@@ -44,7 +45,7 @@ impl Terms {
 
     /// The polynomial with these coefficients at `x`.
     #[inline(always)]
-    fn at<E: Executor, T: Real>(&self, x: Value<E, T>) -> Value<E, T> {
+    pub(crate) fn at<E: Executor, T: Real>(&self, x: Value<E, T>) -> Value<E, T> {
         let terms = self.of::<T>();
         let mut left = terms.len() - 1;
         let mut sum = Value::of(terms[left]);
@@ -61,6 +62,16 @@ impl Terms {
         while left > 0 {
             left -= 1;
             sum = sum.mul_add(x, terms[left]);
+        }
+        sum
+    }
+
+    /// Its derivative at `x`.
+    #[inline(always)]
+    pub(crate) fn slope_at<E: Executor, T: Real>(&self, x: Value<E, T>) -> Value<E, T> {
+        let (terms, mut sum) = (self.of::<T>(), Value::<E, T>::of(0));
+        for degree in (1..terms.len()).rev() {
+            sum = sum.mul_add(x, terms[degree] * degree as f64);
         }
         sum
     }

@@ -2,8 +2,6 @@
 
 mod control;
 mod subroutine;
-#[cfg(test)]
-mod tests;
 
 pub use subroutine::Subroutine;
 

@@ -18,22 +18,15 @@ pub struct Subroutine {
 impl Builder {
     /// Takes in another program, to be called any number of times. A function that is already here is not repeated.
     pub fn import(&self, program: &Program) -> Subroutine {
-        let mut positions = Vec::new();
-        match program.validate() {
-            Err(error) => self.refuse(error.kind(), error.during("an imported program").to_string()),
-            Ok(()) => {
-                for mut function in program.functions().cloned() {
-                    for instr in &mut function.instrs {
-                        if let Instr::Call { subroutine, .. } = instr {
-                            *subroutine = positions[*subroutine];
-                        }
-                    }
-                    positions.push(self.position_of(function));
-                }
+        let position = match program.validate() {
+            Ok(()) => program.import(|function| self.position_of(function)),
+            Err(error) => {
+                self.refuse(error.kind(), error.during("an imported program").to_string());
+                0
             }
-        }
+        };
         let (input_dtypes, output_dtypes) = (program.input_dtypes.clone(), program.output_dtypes.clone());
-        Subroutine { position: positions.pop().unwrap_or(0), input_dtypes, output_dtypes }
+        Subroutine { position, input_dtypes, output_dtypes }
     }
 
     /// The results of a subroutine. Its inputs and results of f16 or bf16 are rounded, as they are in arrays.

@@ -2,8 +2,6 @@
 
 mod parse;
 mod print;
-#[cfg(test)]
-mod tests;
 
 use std::fmt;
 

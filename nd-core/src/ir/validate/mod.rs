@@ -1,8 +1,6 @@
 //! The check that lets a backend trust a program, wherever it came from.
 
 mod rules;
-#[cfg(test)]
-mod tests;
 
 use super::{Access, Expr, Function, Instr, Memory, Program, Var};
 use crate::{DType, Error, ErrorKind, Result};

@@ -1,11 +1,13 @@
-use crate::ir::{Access, Expr, Function, Instr, Memory, Program, Var};
-use crate::kernel::FoldPrograms;
-use crate::lanes::Binary;
-use crate::ops::{Builtin, builtins};
-use crate::{DType, ErrorKind, Literal};
+//! Printing and parsing programs.
+
+use nd4rs::ir::{Access, Expr, Function, Instr, Memory, Program, Var};
+use nd4rs::kernel::FoldPrograms;
+use nd4rs::lanes::Binary;
+use nd4rs::ops::{Builtin, builtins};
+use nd4rs::{DType, ErrorKind, Literal};
 
 /// Every instruction of version 1. Saved programs depend on this file, so it is never edited.
-const VERSION_1: &str = include_str!("version1.txt");
+const VERSION_1: &str = include_str!("ir_version1.txt");
 
 #[track_caller]
 fn assert_round_trip(program: &Program) {

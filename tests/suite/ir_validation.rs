@@ -1,12 +1,14 @@
-use crate::ir::{Access, Expr, Function, Instr, Memory, Opcode, Program, Var};
-use crate::{DType, ErrorKind};
+//! What validation refuses.
+
+use nd4rs::ir::{Access, Expr, Function, Instr, Memory, Opcode, Program, Var};
+use nd4rs::{DType, ErrorKind};
 
 const PARAMETERS: &str = "input r0: f32\ninput r1: f64\ninput r2: bool\ninput r3: u64\ninput r4: i8\ninput r5: u32
     memory m6: f32 rank 1 read\nmemory m7: f16 rank 2 write\nmemory m8: f32 rank 1 add";
 const SUBROUTINE: &str = "subroutine s0 variables 2\ninput r0: f32\nmemory m1: f32 rank 1 read\nreturn r0";
 
 /// A program whose entry point has `PARAMETERS` and that code, with `;` between its lines.
-fn with_code(code: &str) -> crate::Result<Program> {
+fn with_code(code: &str) -> nd4rs::Result<Program> {
     let (code, end) = (code.replace(';', "\n"), if code.contains("return") { "" } else { "return" });
     format!("nd4rs-ir 1\n{SUBROUTINE}\nmain variables 20\n{PARAMETERS}\n{code}\n{end}\nfinish").parse()
 }

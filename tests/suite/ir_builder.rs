@@ -1,6 +1,8 @@
-use super::Builder;
-use crate::DType;
-use crate::ir::{Access, Instr, Var};
+//! The builder of programs.
+
+use nd4rs::DType;
+use nd4rs::ir::Builder;
+use nd4rs::ir::{Access, Instr, Var};
 
 #[test]
 fn mistakes_are_reported_at_the_end() {

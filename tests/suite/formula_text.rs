@@ -1,6 +1,8 @@
-use super::{FormulaText, number};
-use crate::ir::{Opcode, Program};
-use crate::{DType, ErrorKind, Literal, Result};
+//! Formula text: its grammar, its errors and its limits.
+
+use nd4rs::FormulaText;
+use nd4rs::ir::{Expr, Instr, Opcode, Program};
+use nd4rs::{DType, ErrorKind, Literal, Result};
 
 fn program(text: &str) -> Result<Program> {
     FormulaText::new(text).inputs(["x", "y", "z"]).program(DType::F32)
@@ -106,12 +108,16 @@ fn names_do_not_reach_the_program() {
 
 #[test]
 fn literals_are_rounded_once() {
-    let bits = |text: &str, dtype| number::from_decimal(text, dtype).unwrap().bits();
+    let constant = |text: FormulaText, dtype| match &text.program(dtype).unwrap().main.instrs[..] {
+        [Instr::Let(_, Expr::Constant(value))] => value.cast(dtype).bits(),
+        other => panic!("{other:?}"),
+    };
+    let bits = |text: &str, dtype| constant(text.into(), dtype);
     assert_eq!(bits("1.00000005960464477539062500000001", DType::F32), 0x3f80_0001);
     assert_eq!(bits("65519.99999999999999999999", DType::F16), 0x7bff);
     assert_eq!(bits("65520", DType::F16), 0x7c00);
     assert_eq!((bits("1e999999999999", DType::BF16), bits("1e-99", DType::BF16)), (0x7f80, 0));
-    assert_eq!(number::from_double(-1.0 - 2f64.powi(-11) - 1e-12, DType::F16).bits(), 0xbc01);
+    assert_eq!(constant(FormulaText::new("k").constant("k", -1.0 - 2f64.powi(-11) - 1e-12), DType::F16), 0xbc01);
     for (dtype, largest) in [(DType::F16, 0x7bff), (DType::BF16, 0x7f7f)] {
         for low in (0..largest).step_by(7) {
             let value = |bits| Literal::from_bits(dtype, bits).get::<f64>();

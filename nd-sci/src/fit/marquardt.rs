@@ -1,0 +1,318 @@
+//! Levenberg-Marquardt on the normal equations, and the covariance that they give.
+//!
+//! The damping follows Nielsen's rule, in a metric that remembers how large each column of the Jacobian has been.
+
+use nd_core::{Real, Tensor, kernel};
+
+use super::driver::{Problem, Settings, row_of};
+use super::results::{CONVERGED, INVALID, RUNNING, STALLED};
+use crate::compensated::plus;
+use crate::matrix::{cholesky_solve, factorise};
+
+#[kernel]
+#[derive(Clone, Copy)]
+pub struct Marquardt<T: Real, const P: usize> {
+    /// Above the diagonal JᵀWJ at the best point. The rest is room for that at the trial, and then for a factor.
+    normal: [[T; P]; P],
+    diagonal: [T; P],
+    /// JᵀWr at the best point, which points downhill.
+    descent: [T; P],
+    metric: [T; P],
+    trial: [T; P],
+    damping: T,
+    /// The damping's factor after the next failure.
+    growth: T,
+    /// How much the linear model says that the trial gains.
+    promise: T,
+    /// Whether a bound has cut the trial short.
+    is_cut: bool,
+}
+
+/// What a pass over the observations gives beside JᵀWJ.
+#[kernel]
+#[derive(Clone, Copy)]
+struct Pass<T: Real, const P: usize> {
+    cost: T,
+    /// Σ w·y², which bounds the rounding of the residuals.
+    signal: T,
+    descent: [T; P],
+}
+
+/// Puts JᵀWJ at the trial into the lower triangle.
+#[kernel]
+fn linearise<T: Real, const P: usize, Model: Fn(&Tensor<T, 3>, (usize, usize, T, [T; P])) -> (T, [T; P])>(
+    state: &mut Marquardt<T, P>,
+    number: usize,
+    x: &Tensor<T, 3>,
+    observed: &[T],
+    weights: &Tensor<T, 2>,
+) -> Pass<T, P> {
+    let (x_row, weight_row, trial) = (row_of(number, x.dim(0)), row_of(number, weights.dim(0)), state.trial);
+    // Variables of this function need no masks.
+    let mut normal: [[T; P]; P];
+    let mut descent: [T; P];
+    let (mut cost, mut signal): ((T, T), T) = ((0.0, 0.0), 0.0);
+    for at in 0..observed.len() {
+        let (weight, given) = (weights[[weight_row, at]], observed[at]);
+        let y = if weight == 0.0 { weight } else { given };
+        let (value, slopes) = Model(x, (x_row, at, y, trial));
+        let residual = y - value;
+        (cost, signal) = (plus(cost, weight * residual * residual), (weight * y).mul_add(y, signal));
+        for row in 0..P {
+            let weighted = weight * slopes[row];
+            descent[row] = weighted.mul_add(residual, descent[row]);
+            for column in 0..row + 1 {
+                normal[row][column] = weighted.mul_add(slopes[column], normal[row][column]);
+            }
+        }
+    }
+    for row in 0..P {
+        for column in 0..row + 1 {
+            state.normal[row][column] = normal[row][column];
+        }
+    }
+    Pass::<T, P> { cost: cost.0, signal, descent }
+}
+
+/// Adds a residual for each constraint that the trial violates.
+#[kernel]
+fn penalise<T: Real, const P: usize, Constraint: Fn(&Tensor<T, 3>, (usize, usize, T, [T; P])) -> (T, [T; P])>(
+    state: &mut Marquardt<T, P>,
+    pass: &mut Pass<T, P>,
+    settings: Settings<T>,
+    x: &Tensor<T, 3>,
+) {
+    for at in 0..settings.constraints {
+        let (excess, slopes) = Constraint(x, (0, at, 0.0, state.trial));
+        if !(excess <= 0.0) {
+            pass.cost += settings.penalty * excess * excess;
+            for row in 0..P {
+                pass.descent[row] -= settings.penalty * slopes[row] * excess;
+                for column in 0..row + 1 {
+                    state.normal[row][column] += settings.penalty * slopes[row] * slopes[column];
+                }
+            }
+        }
+    }
+}
+
+#[kernel]
+pub fn start<T: Real, const P: usize>(state: &mut Marquardt<T, P>, problem: &mut Problem<T, P>) {
+    (state.trial, state.damping, state.growth) = (problem.best, 1e-3, 2.0);
+    for at in 0..P {
+        (state.metric[at], state.diagonal[at]) = (0.0, 0.0);
+    }
+}
+
+/// Moves to the trial, whose JᵀWJ is in the lower triangle.
+#[kernel]
+fn accept<T: Real, const P: usize>(state: &mut Marquardt<T, P>, problem: &mut Problem<T, P>, pass: &Pass<T, P>) {
+    (problem.best, problem.cost, state.descent) = (state.trial, pass.cost, pass.descent);
+    for row in 0..P {
+        state.diagonal[row] = state.normal[row][row];
+        state.metric[row] = state.diagonal[row].max(0.5 * state.metric[row]);
+        for column in 0..row {
+            state.normal[column][row] = state.normal[row][column];
+        }
+    }
+}
+
+/// Factorises JᵀWJ plus `added` on its diagonal, without the parameters that are held.
+#[kernel]
+fn factorise_free<T: Real, const P: usize>(
+    state: &mut Marquardt<T, P>,
+    is_held: &[bool; P],
+    added: &[T; P],
+    least_pivot: T,
+) -> bool {
+    for row in 0..P {
+        let diagonal = state.diagonal[row] + added[row];
+        state.normal[row][row] = if is_held[row] { 1.0 } else { diagonal };
+        for column in 0..row {
+            let entry = state.normal[column][row];
+            state.normal[row][column] = if is_held[row] | is_held[column] { 0.0 } else { entry };
+        }
+    }
+    factorise(&mut state.normal, least_pivot)
+}
+
+/// Makes the best point plus `step` the trial, as far as the bounds allow. Says whether that is another point.
+#[kernel]
+fn propose<T: Real, const P: usize>(state: &mut Marquardt<T, P>, problem: &Problem<T, P>, step: &[T; P]) -> bool {
+    let mut taken: [T; P];
+    let (mut promise, mut moves, mut is_cut): (T, bool, bool) = (0.0, false, false);
+    for row in 0..P {
+        let wanted = problem.best[row] + step[row];
+        let trial = wanted.clamp(problem.low[row], problem.high[row]);
+        (state.trial[row], taken[row]) = (trial, trial - problem.best[row]);
+        (moves, is_cut) = (moves | (taken[row] != 0.0), is_cut | (trial != wanted));
+        let mut rest = state.descent[row] - 0.5 * state.diagonal[row] * taken[row];
+        for column in 0..row {
+            let coupling = state.normal[column][row] * taken[column];
+            rest -= if taken[column] == 0.0 { 0.0 } else { coupling };
+        }
+        let gain = 2.0 * rest * taken[row];
+        promise += if taken[row] == 0.0 { 0.0 } else { gain };
+    }
+    (state.promise, state.is_cut) = (promise, is_cut);
+    moves
+}
+
+/// Proposes the next trial, or ends the fit. A gain below `least_gain` is not worth a step.
+#[kernel]
+fn advance<T: Real, const P: usize>(
+    state: &mut Marquardt<T, P>,
+    problem: &Problem<T, P>,
+    step_tolerance: T,
+    least_gain: T,
+    ridge: T,
+) -> u8 {
+    let mut is_held: [bool; P];
+    let mut descent: [T; P];
+    let (mut is_bound, mut is_flat) = (false, false);
+    for at in 0..P {
+        let (value, slope, is_free) = (problem.best[at], state.descent[at], problem.low[at] < problem.high[at]);
+        let is_pressed = ((value <= problem.low[at]) & (slope < 0.0)) | ((value >= problem.high[at]) & (slope > 0.0));
+        is_held[at] = !is_free | is_pressed | (state.diagonal[at] == 0.0);
+        descent[at] = if is_held[at] { 0.0 } else { slope };
+        (is_bound, is_flat) = (is_bound | (is_free & is_pressed), is_flat | (is_free & (state.diagonal[at] == 0.0)));
+    }
+    // A damped step may be small only because of its damping, so the Gauss-Newton step has the last word.
+    let (mut is_check, mut status) = (false, RUNNING);
+    loop {
+        let mut added: [T; P];
+        for at in 0..P {
+            let (least, damped) = (ridge * state.diagonal[at], state.damping * state.metric[at]);
+            added[at] = if is_check { least } else { damped };
+        }
+        let mut is_sound = factorise_free(state, &is_held, &added, 0.0);
+        let mut step = cholesky_solve(&state.normal, descent);
+        let (mut gain, mut is_small): (T, bool) = (0.0, true);
+        for at in 0..P {
+            gain = step[at].mul_add(descent[at], gain);
+            is_small &= step[at].abs() <= step_tolerance * (problem.best[at].abs() + problem.scale[at]);
+        }
+        is_sound &= gain.is_finite();
+        let is_close = is_sound && (is_small || gain <= least_gain);
+        if is_check {
+            if is_close {
+                // Where a parameter has no effect, there is no minimum but a plateau.
+                status = if is_flat && !is_bound && problem.cost > 0.0 { STALLED } else { CONVERGED };
+            }
+            break;
+        }
+        if !is_sound {
+            step = [0.0; P];
+        }
+        if (!propose(state, problem, &step) && is_sound) || state.damping > 1e30 {
+            status = STALLED;
+        }
+        if !is_close && status == RUNNING {
+            break;
+        }
+        is_check = true;
+    }
+    status
+}
+
+#[kernel]
+pub fn step<
+    T: Real,
+    const P: usize,
+    Model: Fn(&Tensor<T, 3>, (usize, usize, T, [T; P])) -> (T, [T; P]),
+    Constraint: Fn(&Tensor<T, 3>, (usize, usize, T, [T; P])) -> (T, [T; P]),
+>(
+    state: &mut Marquardt<T, P>,
+    problem: &mut Problem<T, P>,
+    settings: Settings<T>,
+    x: &Tensor<T, 3>,
+    observed: &[T],
+    weights: &Tensor<T, 2>,
+) -> u8 {
+    let mut pass = linearise::<T, P, Model>(state, problem.number, x, observed, weights);
+    if settings.constraints > 0 {
+        penalise::<T, P, Constraint>(state, &mut pass, settings, x);
+    }
+    let (is_first, mut is_sound, mut keeps_grip) = (problem.iterations == 0, pass.cost.is_finite(), true);
+    for at in 0..P {
+        let (size, is_fixed) = (state.normal[at][at], problem.low[at] == problem.high[at]);
+        is_sound &= is_fixed | (size.is_finite() & pass.descent[at].is_finite());
+        // A step after which a parameter has next to no effect has run onto a plateau, and there is no way back.
+        keeps_grip &= is_fixed | (size >= 1e-4 * state.diagonal[at] * (pass.cost / problem.cost));
+    }
+    if is_first && !is_sound {
+        problem.cost = pass.cost;
+        return if pass.cost.is_finite() { STALLED } else { INVALID };
+    }
+    let mut least_gain = settings.cost_tolerance * pass.cost;
+    if is_first || (is_sound && pass.cost < problem.cost && (keeps_grip || state.is_cut)) {
+        if !is_first {
+            let quality = (2.0 * (problem.cost - pass.cost) / state.promise - 1.0).clamp(-1.0, 1.0);
+            (state.damping, state.growth) = (state.damping * (1.0 - quality * quality * quality).max(0.1), 2.0);
+        }
+        accept(state, problem, &pass);
+    } else {
+        (state.damping, state.growth) = ((state.damping * state.growth).max(T::EPSILON), 2.0 * state.growth);
+        // No step can show a gain that is below the rounding of the cost.
+        let noise = 8.0 * T::EPSILON * problem.cost.sqrt() * pass.signal.max(problem.cost).sqrt();
+        least_gain = (settings.cost_tolerance * problem.cost).max(noise);
+    }
+    let ridge = T::EPSILON * ((4 * P) as T + (observed.len() as T).sqrt());
+    advance(state, problem, settings.step_tolerance, least_gain, ridge)
+}
+
+/// The one step of a covariance. It leaves the factor of JᵀWJ, and the variance of an observation as the `promise`.
+#[kernel]
+pub fn measure<T: Real, const P: usize, Model: Fn(&Tensor<T, 3>, (usize, usize, T, [T; P])) -> (T, [T; P])>(
+    state: &mut Marquardt<T, P>,
+    problem: &mut Problem<T, P>,
+    settings: Settings<T>,
+    x: &Tensor<T, 3>,
+    observed: &[T],
+    weights: &Tensor<T, 2>,
+) -> u8 {
+    let pass = linearise::<T, P, Model>(state, problem.number, x, observed, weights);
+    accept(state, problem, &pass);
+    let (weight_row, mut freedom) = (row_of(problem.number, weights.dim(0)), 0i64);
+    for at in 0..observed.len() {
+        freedom += (weights[[weight_row, at]] > 0.0) as i64;
+    }
+    let mut is_fixed: [bool; P];
+    for at in 0..P {
+        is_fixed[at] = problem.low[at] == problem.high[at];
+        freedom -= !is_fixed[at] as i64;
+    }
+    let none: [T; P];
+    let is_regular = factorise_free(state, &is_fixed, &none, T::EPSILON * (4 * P) as T);
+    state.promise = if !is_regular || !pass.cost.is_finite() {
+        T::NAN
+    } else if settings.has_absolute_weights {
+        1.0
+    } else if freedom > 0 {
+        pass.cost / freedom as T
+    } else {
+        T::NAN
+    };
+    CONVERGED
+}
+
+/// The finish of a covariance, whose results are its rows one after another.
+#[kernel]
+pub fn invert<T: Real, const P: usize>(
+    state: &mut Marquardt<T, P>,
+    problem: &mut Problem<T, P>,
+    slot: usize,
+    results: &mut Tensor<T, 2>,
+) {
+    let variance = if problem.iterations == 0 { T::NAN } else { state.promise };
+    let given = (results.dim(1) as T).sqrt() as usize;
+    for row in 0..given {
+        let mut unit: [T; P];
+        unit[row] = (problem.low[row] < problem.high[row]) as T;
+        let column = cholesky_solve(&state.normal, unit);
+        for at in 0..row + 1 {
+            let entry = column[at] * variance;
+            (results[[slot, row * given + at]], results[[slot, at * given + row]]) = (entry, entry);
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! The inverses of the error function and of its complement.
+
+use nd_core::{Real, kernel};
+
+use super::coefficients::{erfinv_far, erfinv_middle, erfinv_near};
+
+/// erfinv p, given 1 − p² without cancellation.
+#[kernel]
+fn inverse<T: Real>(p: T, complement: T) -> T {
+    let w = -complement.ln();
+    if w <= 5.0 {
+        return p * erfinv_near(w - 2.5);
+    }
+    let log = w.min(750.0).ln();
+    let factor = if w <= 30.0 { erfinv_middle(log - 2.5) } else { erfinv_far(log - 5.0) };
+    (w.sqrt() * factor).copysign(p)
+}
+
+/// The x with erf x = p, for |p| ≤ 1. Error: @erfinv@.
+#[kernel]
+pub fn erfinv<T: Real>(p: T) -> T {
+    inverse(p, (-p).mul_add(p, 1.0))
+}
+
+/// The x with erfc x = q, for 0 ≤ q ≤ 2. Error: @erfcinv@.
+#[kernel]
+pub fn erfcinv<T: Real>(q: T) -> T {
+    inverse(1.0 - q, q * (2.0 - q))
+}
