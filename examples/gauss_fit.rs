@@ -24,7 +24,7 @@ fn spot((x, y): (f32, f32), p: [f32; 5]) -> f32 {
 fn main() -> Result<()> {
     let device = nd4rs::default_device()?;
     let pixels = NDArray::from_fn([25, 2], &device, |at| [at[0] % 5, at[0] / 5][at[1]] as f32)?;
-    let fit = |images: &NDArray<f32>| Fit::model(spot::KERNEL, &pixels, images).cost_tolerance(2e-5).max_iterations(21);
+    let fit = |images: &NDArray<f32>| Fit::model(spot::KERNEL, &pixels, images).cost_tolerance(5e-5).max_iterations(21);
 
     if let Some(folder) = Folder::from_arguments()? {
         let (images, start) = (folder.load("data", &device)?, folder.load("start", &device)?);

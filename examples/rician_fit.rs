@@ -39,9 +39,9 @@ fn main() -> Result<()> {
     let fit = |voxels: &NDArray<f32>| {
         Fit::loss(surprise::KERNEL, &b, voxels)
             .bounds([0.5, 0.0, 1e-4, 5e-3], [1.5, 0.5, 4e-3, 0.1])
-            .scales([0.1, 0.05, 3e-4, 0.01])
             .cost_tolerance(2e-5)
-            .step_tolerance(3e-3)
+            .step_tolerance(1e-3)
+            .classic_simplex()
     };
 
     if let Some(folder) = Folder::from_arguments()? {

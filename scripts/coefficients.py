@@ -132,8 +132,9 @@ POLYNOMIALS = [
                lambda _: (mp.sqrt(0.5) - 1, mp.sqrt(2) - 1), 0, terms=3),
     Polynomial("ERF_NEAR", "erf(x) = x + x·P(x²) for |x| ≤ 1.", lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1,
                lambda z: mp.sqrt(z) / mp.erf(mp.sqrt(z)), lambda _: (0, 1), 0.2),
-    Polynomial("ERF_FAR", "erf(x) = 1 − exp(P(x − 1)) from 1 to where it rounds to 1: 4, or 6 in f64.",
-               lambda u: mp.log(mp.erfc(1 + u)), lambda u: mp.erfc(1 + u), by_precision((0, 3), (0, 5)), 0.25),
+    Polynomial("ERF_FAR", "erf(x) = 1 − P(x − 1)⁴ from 1 to where it rounds to 1: 4, or 6 in f64.",
+               lambda u: mp.erfc(1 + u) ** 0.25, lambda u: 4 * mp.erfc(1 + u) ** 0.75,
+               by_precision((0, 3), (0, 5)), 0.25),
     Polynomial("ERFC", "(1 + 2x)·exp(x²)·erfc(x) = 1 + P((x − 2) / (x + 2)) until erfc underflows.",
                lambda t: scaled_erfc(t) - 1, lambda t: 1 / scaled_erfc(t), by_precision((-1, 0.68), (-1, 0.865)), 0.4),
 ]  # fmt: skip

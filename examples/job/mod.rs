@@ -64,6 +64,8 @@ pub fn batch_with_bar(device: &Device) -> Result<Batch<'static>> {
 pub fn report(fits: &nd4rs::sci::fit::Fits<f32>, truth: &NDArray<f32>, names: &[&str], start: Instant) -> Result<()> {
     let (converged, count) = (fits.converged().sum(..).item()?, truth.shape()[0]);
     println!("{converged} of {count} fits converged in {:.2?} on {}", start.elapsed(), truth.device());
+    let iterations = fits.iterations.cast::<f32>();
+    println!("iterations: {:.1} on average, {} at most", iterations.mean(..).item()?, iterations.max(..).item()?);
     let errors = (&fits.parameters / truth - 1.0).abs().median(0)?;
     for (name, error) in names.iter().zip(errors.to_vec()?) {
         println!("{name:>9}: median error {:.2}%", 100.0 * error);

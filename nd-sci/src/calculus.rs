@@ -11,7 +11,7 @@ pub fn euclidean_norm<T: Real>(x: &[T]) -> T {
     const DOUBLE: f64 = f64::from_bits((1023 + 600) << 52);
     let mut largest: T = 0.0;
     for at in 0..x.len() {
-        largest = largest.max(x[at].abs());
+        largest = largest.maximum(x[at].abs());
     }
     let (power, edge): (T, T) = if T::EPSILON > 1e-10 { (SINGLE as T, 1e12) } else { (DOUBLE as T, 1e120) };
     let scale = if largest > edge {

@@ -141,7 +141,7 @@ fn diagonalise<T: Real, const N: usize, const R: usize>(a: &mut [[T; N]; N], vec
     for row in 0..N {
         for column in 0..row + 1 {
             a[column][row] = a[row][column];
-            largest = largest.max(a[row][column].abs());
+            largest = largest.maximum(a[row][column].abs());
         }
     }
     let (floor, mut sweeps, mut is_done) = (largest * T::EPSILON, 0, !largest.is_finite());
@@ -150,7 +150,7 @@ fn diagonalise<T: Real, const N: usize, const R: usize>(a: &mut [[T; N]; N], vec
         for p in 0..N {
             for q in p + 1..N {
                 let off = a[p][q];
-                if off.abs() > 0.5 * T::EPSILON * a[p][p].abs().min(a[q][q].abs()).max(floor) {
+                if off.abs() > 0.5 * T::EPSILON * a[p][p].abs().minimum(a[q][q].abs()).maximum(floor) {
                     is_done = false;
                     let cotangent = (0.5 * a[q][q] - 0.5 * a[p][p]) / off;
                     let tangent = 1.0 / (cotangent + cotangent.mul_add(cotangent, 1.0).sqrt().copysign(cotangent));
@@ -195,8 +195,8 @@ fn diagonalise<T: Real, const N: usize, const R: usize>(a: &mut [[T; N]; N], vec
 /// Unlike the closed form for 3 × 3, it loses nothing where two are close.
 #[kernel]
 pub fn symmetric_eigenvalues<T: Real, const N: usize>(mut a: [[T; N]; N]) -> [T; N] {
-    let mut no_vectors: [[T; N]; 0];
-    diagonalise(&mut a, &mut no_vectors)
+    let mut unused: [[T; N]; 1];
+    diagonalise(&mut a, &mut unused)
 }
 
 /// As [`symmetric_eigenvalues()`], and the matrix with a unit eigenvector for each as its columns.
@@ -217,7 +217,7 @@ pub fn symmetric_eigen<T: Real, const N: usize>(mut a: [[T; N]; N]) -> ([T; N], 
 #[kernel]
 pub fn symmetric_pseudo_inverse<T: Real, const N: usize>(a: [[T; N]; N]) -> [[T; N]; N] {
     let (values, vectors) = symmetric_eigen(a);
-    let cutoff = values[0].abs().max(values[N - 1].abs()) * T::EPSILON * (4 * N) as T;
+    let cutoff = values[0].abs().maximum(values[N - 1].abs()) * T::EPSILON * (4 * N) as T;
     let mut inverse: [[T; N]; N];
     for at in 0..N {
         let weight = if values[at].abs() <= cutoff { 0.0 } else { 1.0 / values[at] };

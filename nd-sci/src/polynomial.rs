@@ -53,16 +53,24 @@ struct Recurrence<T: Real> {
     n: T,
     before: (T, T),
     now: (T, T),
+    /// What both are in units of, so that no product overflows before the result does.
+    unit: T,
 }
 
 #[kernel]
-fn degree_zero<T: Real>() -> Recurrence<T> {
-    Recurrence::<T> { n: 0.0, before: (0.0, 0.0), now: (1.0, 0.0) }
+fn degree_zero<T: Real>(x: T) -> Recurrence<T> {
+    let unit: T = if x.abs() > 1.0 { 1048576.0 } else { 1.0 };
+    Recurrence::<T> { n: 0.0, before: (0.0, 0.0), now: (1.0 / unit, 0.0), unit }
+}
+
+#[kernel]
+fn value<T: Real>(x: T, state: Recurrence<T>) -> T {
+    if x.is_nan() { x } else { (state.now.0 + state.now.1) * state.unit }
 }
 
 /// (n + 1) Pₙ₊₁ = (2n + 1) x Pₙ − n Pₙ₋₁
 #[kernel]
-fn next_degree<T: Real>(x: T, Recurrence::<T> { n, before, now }: Recurrence<T>) -> Recurrence<T> {
+fn next_degree<T: Real>(x: T, Recurrence::<T> { n, before, now, unit }: Recurrence<T>) -> Recurrence<T> {
     let (factor, factor_low) = two_product(n + n + 1.0, x);
     let ((first, first_low), (second, second_low)) = (two_product(factor, now.0), two_product(-n, before.0));
     let (sum, sum_low) = two_sum(first, second);
@@ -70,7 +78,7 @@ fn next_degree<T: Real>(x: T, Recurrence::<T> { n, before, now }: Recurrence<T>)
     let (high, low) = two_quotient(sum, sum_low + first_low + second_low + carried, n + 1.0);
     // Only outside ±1 can it overflow, and there each degree has the sign of x times the one before.
     let next = if (high + low).is_finite() { (high, low) } else { (now.0 * x * T::INFINITY, 0.0) };
-    Recurrence::<T> { n: n + 1.0, before: now, now: next }
+    Recurrence::<T> { n: n + 1.0, before: now, now: next, unit }
 }
 
 /// The Legendre polynomial of that degree, which takes as many steps.
@@ -78,22 +86,22 @@ fn next_degree<T: Real>(x: T, Recurrence::<T> { n, before, now }: Recurrence<T>)
 /// Relative error up to the degree 200, near roots too: @legendre@.
 #[kernel]
 pub fn legendre<T: Real>(degree: u32, x: T) -> T {
-    let mut state = degree_zero::<T>();
+    let mut state = degree_zero(x);
     for _ in 0..degree {
         state = next_degree(x, state);
     }
-    if x.is_nan() { x } else { state.now.0 + state.now.1 }
+    value(x, state)
 }
 
 /// Fills `terms` with the degrees `first`, `first + step` and so on.
 #[kernel]
 fn legendre_series<T: Real>(x: T, first: u32, step: u32, terms: &mut [T]) {
-    let mut state = degree_zero::<T>();
+    let mut state = degree_zero(x);
     for at in 0..terms.len() {
         for _ in 0..if at == 0 { first } else { step } {
             state = next_degree(x, state);
         }
-        terms[at] = if x.is_nan() { x } else { state.now.0 + state.now.1 };
+        terms[at] = value(x, state);
     }
 }
 
@@ -163,8 +171,8 @@ fn quadratic_roots(a: f64, b: f64, c: f64, noise: f64) -> (f64, f64) {
 /// must be within a factor 1e100 of each other. It computes in f64. Relative error of a simple root: @cubic@.
 #[kernel]
 pub fn cubic_roots<T: Real>(a: T, b: T, c: T, d: T) -> [T; 3] {
-    let largest = a.abs().max(b.abs()).max(c.abs()).max(d.abs()) as f64;
-    let scale = (-largest.log2().floor()).min(1000.0).exp2();
+    let largest = a.abs().maximum(b.abs()).maximum(c.abs()).maximum(d.abs()) as f64;
+    let scale = (-largest.log2().floor()).minimum(1000.0).exp2();
     let (a, b, c, d) = (a as f64 * scale, b as f64 * scale, c as f64 * scale, d as f64 * scale);
     let coefficients = [a, b, c, d];
     let (first, quadratic, noise) = if a == 0.0 {
@@ -175,8 +183,8 @@ pub fn cubic_roots<T: Real>(a: T, b: T, c: T, d: T) -> [T; 3] {
         // Kahan's start lies just beyond the root that is furthest from the point of inflection.
         let inflection = -b / a / 3.0;
         let (value, slope) = cubic_at(inflection, &coefficients);
-        let reach =
-            (value / a).abs().cbrt().max((-slope / a).max(0.0).sqrt()) * if slope / a < 0.0 { 1.324718 } else { 1.0 };
+        let reach = (value / a).abs().cbrt().maximum((-slope / a).maximum(0.0).sqrt())
+            * if slope / a < 0.0 { 1.324718 } else { 1.0 };
         let root = refined(inflection - (value / a).sign() * reach, &coefficients);
         // Division from the end at which the root is large is the stable one.
         let is_large = a.abs() * root * root > (d / root).abs();

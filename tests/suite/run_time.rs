@@ -194,7 +194,7 @@ fn check_mutations(pieces: &[&str], read: impl Fn(&str) -> nd4rs::Result<Program
 
 #[test]
 fn damaged_listings_are_refused_or_valid() {
-    let listing = include_str!("../../nd-core/src/ir/listing/version1.txt");
+    let listing = include_str!("ir_version1.txt");
     for separators in [&['\n'][..], &[' ', '\n']] {
         check_mutations(&listing.split_inclusive(separators).collect::<Vec<_>>(), str::parse);
     }

@@ -51,6 +51,39 @@ fn indices<E: Executor, const R: usize>(index: [Val<Dual<E>, u64>; R]) -> [Val<E
     plain
 }
 
+/// An element, given a way to load from each plane.
+#[inline(always)]
+fn element<E: Executor, T: Element>(
+    memory: Planes<MemoryOf<E>>,
+    index: Val<Dual<E>, u64>,
+    mut load: impl FnMut(usize) -> Val<E, T>,
+) -> Val<Dual<E>, T> {
+    let mut element = load(0).lift();
+    match (memory, index.lanes.0.literal) {
+        _ if !has_tangents::<T, _>(memory) => {}
+        (Planes::Local { number, .. }, Some(literal)) if number >> PASS_SHIFT != 0 => each_direction!(at => {
+            if usize::from(literal) + DIRECTIONS == (number >> PASS_SHIFT) as usize * DIRECTIONS + at {
+                element.lanes.0.set_tangent(at, Value::of(1));
+            }
+        }),
+        _ => each_direction!(at => { element.lanes.0.set_tangent(at, load(at + 1).lanes) }),
+    }
+    element
+}
+
+/// Gives `store` the part of a value for each plane.
+#[inline(always)]
+fn each_part<E: Executor, T: Element>(
+    memory: Planes<MemoryOf<E>>,
+    value: Val<Dual<E>, T>,
+    mut store: impl FnMut(usize, Val<E, T>),
+) {
+    store(0, Val::exact(value.lanes.0.value));
+    if has_tangents::<T, _>(memory) {
+        each_direction!(at => { store(at + 1, Val::exact(value.lanes.0.tangent_or_zero(at))) });
+    }
+}
+
 /// Runs `body` in the same lanes of `E`.
 #[inline(always)]
 fn without_tangents<E: Executor, R>(scope: &mut Scope<Dual<E>>, body: impl FnOnce(&mut Scope<E>) -> R) -> R {
@@ -185,27 +218,36 @@ impl<E: Executor> Machine<Self> for Dual<E> {
         index: [Val<Self, u64>; R],
         scope: &mut Scope<Self>,
     ) -> Val<Self, T> {
-        let mut load = inlined!(|at: usize| {
+        let load = inlined!(|at: usize| {
             // SAFETY: as the caller promises, and the memory has that plane.
             without_tangents(
                 scope,
                 inlined!(|scope| unsafe { E::Machine::load::<T, R>(plane::<E, T>(memory, at), indices(index), scope) }),
             )
         });
-        let mut element = load(0).lift();
-        match (memory, index[0].lanes.0.literal) {
-            _ if !has_tangents::<T, _>(memory) => {}
-            (Planes::Local { number, .. }, Some(literal)) if number >> PASS_SHIFT != 0 => {
-                let own = usize::from(literal) + DIRECTIONS;
-                each_direction!(at => {
-                    if own == (number >> PASS_SHIFT) as usize * DIRECTIONS + at {
-                        element.lanes.0.set_tangent(at, Value::of(1));
-                    }
-                });
-            }
-            _ => each_direction!(at => { element.lanes.0.set_tangent(at, load(at + 1).lanes) }),
-        }
-        element
+        element(memory, index[0], load)
+    }
+
+    #[inline(always)]
+    unsafe fn cell<T: Element>(memory: Self::Memory, at: Val<Self, u64>) -> Val<Self, T> {
+        // SAFETY: as the caller promises, and the memory has that plane.
+        element(memory, at, inlined!(|part| unsafe { E::Machine::cell(plane::<E, T>(memory, part), indices([at])[0]) }))
+    }
+
+    #[inline(always)]
+    unsafe fn set_cell<T: Element>(
+        memory: Self::Memory,
+        at: Val<Self, u64>,
+        value: Val<Self, T>,
+        lanes: Option<Mask<Self>>,
+    ) {
+        let (at, lanes) = (indices([at])[0], lanes.map(inlined!(|lanes| lanes.0.value)));
+        // SAFETY: as the caller promises, and the memory has that plane.
+        each_part(
+            memory,
+            value,
+            inlined!(|number, part| unsafe { E::Machine::set_cell(plane::<E, T>(memory, number), at, part, lanes) }),
+        );
     }
 
     #[inline(always)]
@@ -214,21 +256,14 @@ impl<E: Executor> Machine<Self> for Dual<E> {
         access: Access,
         index: [Val<Self, u64>; R],
         value: Val<Self, T>,
-        keeps_others: bool,
         scope: &mut Scope<Self>,
     ) {
-        let mut store = inlined!(|at: usize, part: Value<E, T::Compute>| {
-            let (memory, index, part) = (plane::<E, T>(memory, at), indices(index), Val::<E, T>::exact(part));
+        let store = inlined!(|at: usize, part: Val<E, T>| {
+            let (memory, index) = (plane::<E, T>(memory, at), indices(index));
             // SAFETY: as the caller promises, and the memory has that plane.
-            without_tangents(
-                scope,
-                inlined!(|scope| unsafe { E::Machine::store(memory, access, index, part, keeps_others, scope) }),
-            );
+            without_tangents(scope, inlined!(|scope| unsafe { E::Machine::store(memory, access, index, part, scope) }));
         });
-        store(0, value.lanes.0.value);
-        if has_tangents::<T, _>(memory) {
-            each_direction!(at => { store(at + 1, value.lanes.0.tangent_or_zero(at)) });
-        }
+        each_part(memory, value, store);
     }
 
     #[inline(always)]

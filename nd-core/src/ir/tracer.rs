@@ -63,11 +63,13 @@ fn function(body: impl FnOnce(&mut Function)) -> Function {
     function
 }
 
+#[inline(never)]
 pub(crate) fn push(instr: Instr) {
     RECORDING.with_borrow_mut(|recording| recording.instrs.push(instr));
 }
 
 /// The number of a new variable or memory.
+#[inline(never)]
 pub(crate) fn next_id() -> u32 {
     RECORDING.with_borrow_mut(|recording| {
         recording.variables += 1;
@@ -82,6 +84,7 @@ pub(crate) fn define<T: Compute>(expr: Expr) -> Value<Tracer, T> {
 }
 
 /// Opens a block or a loop, and gives what [`leave`] knows it by.
+#[inline(never)]
 pub(crate) fn open(region: Instr) -> u32 {
     push(region);
     RECORDING.with_borrow_mut(|recording| {
@@ -90,10 +93,12 @@ pub(crate) fn open(region: Instr) -> u32 {
     })
 }
 
+#[inline(never)]
 pub(crate) fn leave(region: u32) {
     push(Instr::Leave(RECORDING.with_borrow(|recording| recording.depth) - region));
 }
 
+#[inline(never)]
 pub(crate) fn close() {
     push(Instr::End);
     RECORDING.with_borrow_mut(|recording| recording.depth -= 1);
@@ -101,16 +106,25 @@ pub(crate) fn close() {
 
 /// Runs the body of the kernel function with that identity and name, unless some function has called itself.
 pub(crate) fn unless_recursive<R>(id: TypeId, name: &'static str, body: impl FnOnce() -> R) -> Option<R> {
-    let may_run = RECORDING.with_borrow_mut(|recording| {
+    let result = enter(id, name).then(body);
+    exit();
+    result
+}
+
+#[inline(never)]
+fn enter(id: TypeId, name: &'static str) -> bool {
+    RECORDING.with_borrow_mut(|recording| {
         if recording.callers.contains(&id) {
             recording.recursive.get_or_insert(name);
         }
         recording.callers.push(id);
         recording.recursive.is_none()
-    });
-    let result = may_run.then(body);
+    })
+}
+
+#[inline(never)]
+fn exit() {
     RECORDING.with_borrow_mut(|recording| recording.callers.pop());
-    result
 }
 
 /// Adds some programs to the subroutines, for [`call_linked`].
@@ -132,7 +146,8 @@ pub(crate) fn call_linked(number: usize, arguments: Vec<Var>, memory: Memory) ->
 }
 
 /// Records what `body` does as a call of the kernel function with that identity and name.
-pub(crate) fn subroutine(id: TypeId, name: &'static str, body: impl FnOnce()) {
+#[inline(never)]
+pub(crate) fn subroutine(id: TypeId, name: &'static str, body: &mut dyn FnMut()) {
     let start = RECORDING.with_borrow(|recording| recording.instrs.len());
     if unless_recursive(id, name, body).is_none() {
         return;
@@ -199,42 +214,52 @@ impl Sink<Tracer> for Vec<Var> {
     }
 }
 
+// Formulas are inlined into their traces. With the recording inlined too, those would be most of the code to compile.
 impl Executor for Tracer {
     type Repr<T: Compute> = Var;
     type Machine = Self;
 
+    #[inline(never)]
     fn splat<T: Compute>(value: T) -> Value<Self, T> {
         define(Expr::Constant(value.into()))
     }
 
+    #[inline(never)]
     fn unary<T: Compute>(op: Unary, a: Value<Self, T>) -> Value<Self, T> {
         define(Expr::Unary(op, a.0))
     }
 
+    #[inline(never)]
     fn binary<T: Compute>(op: Binary, a: Value<Self, T>, b: Value<Self, T>) -> Value<Self, T> {
         define(Expr::Binary(op, a.0, b.0))
     }
 
+    #[inline(never)]
     fn compare<T: Compute>(op: Compare, a: Value<Self, T>, b: Value<Self, T>) -> Mask<Self> {
         define(Expr::Compare(op, a.0, b.0))
     }
 
+    #[inline(never)]
     fn fma<T: Real>(a: Value<Self, T>, b: Value<Self, T>, c: Value<Self, T>) -> Value<Self, T> {
         define(Expr::Fma(a.0, b.0, c.0))
     }
 
+    #[inline(never)]
     fn select<T: Compute>(mask: Mask<Self>, a: Value<Self, T>, b: Value<Self, T>) -> Value<Self, T> {
         define(Expr::Select(mask.0, a.0, b.0))
     }
 
+    #[inline(never)]
     fn cast<T: Compute, U: Compute>(a: Value<Self, T>) -> Value<Self, U> {
         define(Expr::Cast(a.0))
     }
 
+    #[inline(never)]
     fn bitcast<T: Compute, U: Compute>(a: Value<Self, T>) -> Value<Self, U> {
         define(Expr::Bitcast(a.0))
     }
 
+    #[inline(never)]
     fn lookup<T: Numeric>(table: &'static [T], index: Value<Self, u32>) -> Value<Self, T> {
         define(Expr::Lookup(table.iter().map(|&entry| entry.into()).collect(), index.0))
     }
@@ -277,6 +302,7 @@ impl Executor for Tracer {
         results
     }
 
+    #[inline(never)]
     fn raise(lanes: Mask<Self>, fault: Fault) -> bool {
         push(Instr::Raise(lanes.0, fault));
         false

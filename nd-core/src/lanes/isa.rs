@@ -100,6 +100,15 @@ pub(crate) trait Vector: Executor<Machine = crate::subset::Registers> {
     /// The lanes of `a` and `b` in turn: the first half of them, and the second. Both are numbers.
     fn zip<T: Compute>(a: Value<Self, T>, b: Value<Self, T>) -> (Value<Self, T>, Value<Self, T>);
     fn any(mask: Mask<Self>) -> bool;
+
+    /// The same value, without the compiler knowing where it came from. That costs no instruction.
+    ///
+    /// The compiler turns a choice between a new value and the one in memory into a masked store, which with AVX2 takes
+    /// AMD's processors some 20 times as long.
+    #[inline(always)]
+    fn settled<T: Compute>(value: Value<Self, T>) -> Value<Self, T> {
+        value
+    }
 }
 
 /// 0, 1, 2 and so on.

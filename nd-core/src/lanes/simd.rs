@@ -358,6 +358,28 @@ impl<S: Level, M: Real, const K: usize> Vector for Lanes<S, M, K> {
         }));
     }
 
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    fn settled<T: Compute>(value: Value<Self, T>) -> Value<Self, T> {
+        use std::arch::x86_64::__m256i;
+
+        #[inline]
+        #[target_feature(enable = "avx")]
+        fn hidden(mut register: __m256i) -> __m256i {
+            // SAFETY: it is a comment.
+            unsafe {
+                std::arch::asm!("/* {0} */", inout(ymm_reg) register, options(pure, nomem, nostack, preserves_flags))
+            };
+            register
+        }
+        if is!(T, Bool) || const { size_of::<S::u32s>() != size_of::<__m256i>() } {
+            return value;
+        }
+        let value = value.0;
+        // SAFETY: with AVX2, numbers are held in such registers.
+        Value(unsafe { each!(|value: __m256i| hidden(value)) })
+    }
+
     #[inline(always)]
     fn unzip<T: Compute, const ODD: bool>(a: Value<Self, T>, b: Value<Self, T>) -> Value<Self, T> {
         assert!(!is!(T, Bool));

@@ -185,17 +185,17 @@ impl<E: Vector> Sink<E> for Cursor<'_> {
 }
 
 /// Several registers of the widest float are worked on at once, which hides their latency. Arrays have a copy for each
-/// lane, so a function that may have those gets fewer.
+/// lane, so a function that may have those gets fewer of the widest registers.
 unsafe fn entry<F: KernelFunction<Parameters: Launchable>, P: Position, X: Target>(tile: &Tile<'_>) -> Faults {
     // SAFETY: see `Kernel::run`.
     X::enter(inlined!(move || unsafe {
         if const { F::Parameters::IS_WIDE || F::Output::IS_WIDE } {
-            if const { F::IS_SCALAR } {
+            if const { F::IS_SCALAR || X::Lanes::<f32, 1>::LANES < 16 } {
                 sweep::<F, P, X::Lanes<f64, 2>>(*tile)
             } else {
                 sweep::<F, P, X::Lanes<f64, 1>>(*tile)
             }
-        } else if const { F::IS_SCALAR } {
+        } else if const { F::IS_SCALAR || X::Lanes::<f32, 1>::LANES < 16 } {
             sweep::<F, P, X::Lanes<f32, 4>>(*tile)
         } else {
             sweep::<F, P, X::Lanes<f32, 2>>(*tile)

@@ -76,8 +76,8 @@ fn whole<P: Primitive>(slice: *mut [P]) -> Reach {
 
 /// An array with `R` axes of `T`.
 pub trait Indexed<E: Executor, T: Element, const R: usize> {
-    /// `self[index]`
-    fn load(&self, index: [Val<E, u64>; R], scope: &mut Scope<E>) -> Val<E, T>;
+    /// `self[index]`. A `UNIFORM` index is sure to be the same in all lanes.
+    fn load<const UNIFORM: bool>(&self, index: [Val<E, u64>; R], scope: &mut Scope<E>) -> Val<E, T>;
     fn extent(&self, axis: usize) -> Val<E, u64>;
 
     #[inline(always)]
@@ -113,7 +113,12 @@ pub trait Readable<E: Executor, T: Element, const R: usize>: Indexed<E, T, R> {
 /// What can be written at an index.
 pub trait Writable<E: Executor, T: Element, const R: usize>: Indexed<E, T, R> {
     /// `self[index] = value`. Unless `MASKED`, the lanes that are not active may change too.
-    fn store<const MASKED: bool>(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>);
+    fn store<const UNIFORM: bool, const MASKED: bool>(
+        &mut self,
+        index: [Val<E, u64>; R],
+        value: Val<E, T>,
+        scope: &mut Scope<E>,
+    );
 }
 
 /// What can be passed as `&mut [T]` or `&mut Tensor<T, R>`.
@@ -125,7 +130,7 @@ macro_rules! readable_windows {
     ($($Usage:ident)*) => {$(
         impl<E: Executor, T: Element, const R: usize> Indexed<E, T, R> for Window<'_, E, T, R, $Usage<T, R>> {
             #[inline(always)]
-            fn load(&self, index: [Val<E, u64>; R], scope: &mut Scope<E>) -> Val<E, T> {
+            fn load<const UNIFORM: bool>(&self, index: [Val<E, u64>; R], scope: &mut Scope<E>) -> Val<E, T> {
                 // SAFETY: see `new`.
                 unsafe { E::Machine::load(self.memory, index, scope) }
             }
@@ -150,9 +155,14 @@ readable_windows!(ReadOnly Tensor);
 
 impl<E: Executor, T: Element, const R: usize> Writable<E, T, R> for Window<'_, E, T, R, Tensor<T, R>> {
     #[inline(always)]
-    fn store<const MASKED: bool>(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>) {
+    fn store<const UNIFORM: bool, const MASKED: bool>(
+        &mut self,
+        index: [Val<E, u64>; R],
+        value: Val<E, T>,
+        scope: &mut Scope<E>,
+    ) {
         // SAFETY: see `new`.
-        unsafe { E::Machine::store(self.memory, Access::Write, index, value, MASKED, scope) }
+        unsafe { E::Machine::store(self.memory, Access::Write, index, value, scope) }
     }
 }
 
@@ -171,7 +181,7 @@ macro_rules! atomics {
             pub fn $method(&self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>) {
                 const { assert!(size_of::<T>() >= 4, "atomics need numbers of 32 or 64 bits") };
                 // SAFETY: see `new`.
-                unsafe { E::Machine::store(self.memory, Access::$access, index, value, true, scope) }
+                unsafe { E::Machine::store(self.memory, Access::$access, index, value, scope) }
             }
         }
     )*};

@@ -76,6 +76,23 @@ fn flat<E: Executor, S: Cells, const R: usize>(index: [Val<E, u64>; R], scope: &
     [flat]
 }
 
+/// The same for an index that all lanes share, if it is in range.
+#[inline(always)]
+fn uniform_flat<E: Executor, S: Cells, const R: usize>(
+    index: &[Val<E, u64>; R],
+    scope: &mut Scope<E>,
+) -> Option<Val<E, u64>> {
+    let (mut flat, mut is_inside, mut axis) = (0u64, true, 0);
+    while axis < R {
+        let (at, len) = (index[axis].uniform().unwrap_or(u64::MAX), S::extent(axis) as u64);
+        (flat, is_inside, axis) = (flat.wrapping_mul(len).wrapping_add(at), is_inside & (at < len), axis + 1);
+    }
+    if !is_inside {
+        scope.note(E::Machine::any(scope.active), Fault::IndexOutOfRange);
+    }
+    is_inside.then_some(if R == 1 { index[0] } else { Val::constant(flat) })
+}
+
 /// A fixed-size array of `T` with the shape `S`.
 pub struct Local<E: Executor, T: Element, S: Cells> {
     cells: MaybeUninit<S::Of<<E::Machine as Machine<E>>::Cell<T>>>,
@@ -155,23 +172,16 @@ impl<E: Executor, T: Element, S: Cells> Local<E, T, S> {
     /// The element at a flat position, in all lanes.
     #[inline(always)]
     pub(crate) fn get(&self, at: usize) -> Val<E, T> {
-        // SAFETY: it is this array's memory.
-        unsafe { E::Machine::load(self.memory(), [Val::constant(at as u64)], &mut Scope::all()) }
+        assert!(at < S::LEN);
+        // SAFETY: it is one of this array's cells.
+        unsafe { E::Machine::cell(self.memory(), Val::constant(at as u64)) }
     }
 
     #[inline(always)]
     pub(crate) fn set(&mut self, at: usize, value: Val<E, T>) {
-        // SAFETY: it is this array's memory.
-        unsafe {
-            E::Machine::store(
-                self.memory_mut(),
-                Access::Write,
-                [Val::constant(at as u64)],
-                value,
-                false,
-                &mut Scope::all(),
-            )
-        }
+        assert!(at < S::LEN);
+        // SAFETY: it is one of this array's cells.
+        unsafe { E::Machine::set_cell(self.memory_mut(), Val::constant(at as u64), value, None) }
     }
 }
 
@@ -200,9 +210,17 @@ impl<E: Executor, T: Element, S: Cells> Lanes<E> for Local<E, T, S> {
 
 impl<E: Executor, T: Element, S: Rank<R>, const R: usize> Indexed<E, T, R> for Local<E, T, S> {
     #[inline(always)]
-    fn load(&self, index: [Val<E, u64>; R], scope: &mut Scope<E>) -> Val<E, T> {
-        // SAFETY: it is this array's memory.
-        unsafe { E::Machine::load(self.memory(), flat::<E, S, R>(index, scope), scope) }
+    fn load<const UNIFORM: bool>(&self, index: [Val<E, u64>; R], scope: &mut Scope<E>) -> Val<E, T> {
+        // SAFETY: it is this array's memory, and a cell is in range.
+        unsafe {
+            if const { !UNIFORM || E::Machine::TRACES } {
+                E::Machine::load(self.memory(), flat::<E, S, R>(index, scope), scope)
+            } else if let Some(at) = uniform_flat::<E, S, R>(&index, scope) {
+                E::Machine::cell(self.memory(), at)
+            } else {
+                Val::constant(T::default())
+            }
+        }
     }
 
     #[inline(always)]
@@ -213,10 +231,20 @@ impl<E: Executor, T: Element, S: Rank<R>, const R: usize> Indexed<E, T, R> for L
 
 impl<E: Executor, T: Element, S: Rank<R>, const R: usize> Writable<E, T, R> for Local<E, T, S> {
     #[inline(always)]
-    fn store<const MASKED: bool>(&mut self, index: [Val<E, u64>; R], value: Val<E, T>, scope: &mut Scope<E>) {
-        // SAFETY: it is this array's memory.
+    fn store<const UNIFORM: bool, const MASKED: bool>(
+        &mut self,
+        index: [Val<E, u64>; R],
+        value: Val<E, T>,
+        scope: &mut Scope<E>,
+    ) {
+        // SAFETY: it is this array's memory, and a cell is in range.
         unsafe {
-            E::Machine::store(self.memory_mut(), Access::Write, flat::<E, S, R>(index, scope), value, MASKED, scope)
+            if const { !UNIFORM || E::Machine::TRACES } {
+                E::Machine::store(self.memory_mut(), Access::Write, flat::<E, S, R>(index, scope), value, scope);
+            } else if let Some(at) = uniform_flat::<E, S, R>(&index, scope) {
+                let value = value.with(E::Machine::settled(value.lanes));
+                E::Machine::set_cell(self.memory_mut(), at, value, MASKED.then_some(scope.active));
+            }
         }
     }
 }
@@ -349,7 +377,7 @@ pub struct Table<E: Executor, T, S>(MemoryOf<E>, PhantomData<(T, S)>);
 
 impl<E: Executor, T: Element, S: Rank<R>, const R: usize> Indexed<E, T, R> for Table<E, T, S> {
     #[inline(always)]
-    fn load(&self, index: [Val<E, u64>; R], scope: &mut Scope<E>) -> Val<E, T> {
+    fn load<const UNIFORM: bool>(&self, index: [Val<E, u64>; R], scope: &mut Scope<E>) -> Val<E, T> {
         // SAFETY: it is the memory of a constant.
         unsafe { E::Machine::load(self.0, flat::<E, S, R>(index, scope), scope) }
     }

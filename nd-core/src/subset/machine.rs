@@ -83,8 +83,6 @@ pub trait Machine<E: Executor> {
         index: [Val<E, u64>; R],
         scope: &mut Scope<E>,
     ) -> Val<E, T>;
-    /// Unless it `keeps_others`, it may also change the memory of the lanes that are not active.
-    ///
     /// # Safety
     /// As for a load, and the memory allows that access.
     unsafe fn store<T: Element, const R: usize>(
@@ -92,9 +90,31 @@ pub trait Machine<E: Executor> {
         access: Access,
         index: [Val<E, u64>; R],
         value: Val<E, T>,
-        keeps_others: bool,
         scope: &mut Scope<E>,
     );
+
+    /// A quicker load.
+    ///
+    /// # Safety
+    /// The memory is a live local array of `T`, and the index is in range and known to be the same in all lanes.
+    #[inline(always)]
+    unsafe fn cell<T: Element>(memory: Self::Memory, at: Val<E, u64>) -> Val<E, T> {
+        // SAFETY: as the caller promises.
+        unsafe { Self::load(memory, [at], &mut Scope::all()) }
+    }
+
+    /// A quicker store, in these lanes or in all.
+    ///
+    /// # Safety
+    /// As for a [`cell`](Self::cell).
+    unsafe fn set_cell<T: Element>(memory: Self::Memory, at: Val<E, u64>, value: Val<E, T>, lanes: Option<Mask<E>>);
+
+    /// The same value, for a store. See `Vector::settled`.
+    #[inline(always)]
+    fn settled<T: Compute>(value: Value<E, T>) -> Value<E, T> {
+        value
+    }
+
     /// Overwrites `len` elements of a local array from `start` with the first ones of another.
     ///
     /// # Safety
@@ -127,14 +147,17 @@ impl Machine<Tracer> for Tracer {
         true
     }
 
+    #[inline(never)]
     fn copy<T: Compute>(value: Value<Self, T>) -> Value<Self, T> {
         tracer::define(Expr::Copy(value.0))
     }
 
+    #[inline(never)]
     fn assign<T: Compute, const MASKED: bool>(target: &mut Value<Self, T>, value: Value<Self, T>, _: Mask<Self>) {
         tracer::push(Instr::Assign(target.0, value.0));
     }
 
+    #[inline(never)]
     fn mark(mark: Mark<Self>) -> u32 {
         match mark {
             Mark::Block => return tracer::open(Instr::Block),
@@ -154,14 +177,15 @@ impl Machine<Tracer> for Tracer {
         _: &mut Scope<Self>,
         body: impl FnOnce(&mut Scope<Self>) -> V,
     ) -> V {
-        let mut result = V::zero();
-        tracer::subroutine(id, name, || {
+        let (mut result, mut body) = (V::zero(), Some(body));
+        tracer::subroutine(id, name, &mut || {
             let scope = &mut Scope::all();
-            result.assign::<false>(body(scope), scope);
+            result.assign::<false>(body.take().expect("it runs once")(scope), scope);
         });
         result
     }
 
+    #[inline(never)]
     unsafe fn declare<T: Element>(_: *mut u8, len: usize, fill: Value<Self, T::Compute>) -> u32 {
         let id = tracer::next_id();
         tracer::push(Instr::Local(Self::local::<T>(std::ptr::null_mut(), len, id), len as u32, fill.0));
@@ -172,16 +196,19 @@ impl Machine<Tracer> for Tracer {
         Memory { id, dtype: T::DTYPE, rank: 1, access: Access::Write }
     }
 
+    #[inline(never)]
     fn table<T: Element>(entries: &'static [T]) -> Memory {
         let memory = Memory { id: tracer::next_id(), dtype: T::DTYPE, rank: 1, access: Access::Read };
         tracer::push(Instr::Table(memory, entries.iter().map(|&entry| Literal::from(entry)).collect()));
         memory
     }
 
+    #[inline(never)]
     fn len(memory: Memory, axis: usize) -> Val<Self, u64> {
         Val::exact(tracer::define::<u64>(Expr::Len(memory, axis as u8)))
     }
 
+    #[inline(never)]
     unsafe fn load<T: Element, const R: usize>(
         memory: Memory,
         index: [Val<Self, u64>; R],
@@ -190,17 +217,23 @@ impl Machine<Tracer> for Tracer {
         Val::exact(tracer::define::<T::Compute>(Expr::Load(memory, index.map(|at| at.lanes.0).into())))
     }
 
+    #[inline(never)]
     unsafe fn store<T: Element, const R: usize>(
         memory: Memory,
         _: Access,
         index: [Val<Self, u64>; R],
         value: Val<Self, T>,
-        _: bool,
         _: &mut Scope<Self>,
     ) {
         tracer::push(Instr::Store(memory, index.map(|at| at.lanes.0).into(), value.lanes.0));
     }
 
+    #[inline(never)]
+    unsafe fn set_cell<T: Element>(memory: Memory, at: Val<Self, u64>, value: Val<Self, T>, _: Option<Mask<Self>>) {
+        tracer::push(Instr::Store(memory, vec![at.lanes.0], value.lanes.0));
+    }
+
+    #[inline(never)]
     unsafe fn copy_cells<T: Element>(to: Memory, start: usize, from: Memory, len: usize, _: Option<Mask<Self>>) {
         let copy = |at: Value<Self, u64>| {
             let value = tracer::define::<T::Compute>(Expr::Load(from, vec![at.0]));

@@ -51,6 +51,18 @@ const fn cell_bytes<E: Vector, T: Element>() -> usize {
     E::LANES * if size_of::<T>() == 8 { 8 } else { 4 }
 }
 
+/// What is to be stored over `old`.
+#[inline(always)]
+fn blend<E: Vector, T: Compute>(active: Mask<E>, new: Value<E, T>, old: Value<E, T>) -> Value<E, T> {
+    active.select(new, E::settled(old))
+}
+
+/// The cell of a local array at an index that all lanes share.
+#[inline(always)]
+fn cell_at<E: Vector, T: Element>(memory: Reach, at: Val<E, u64>) -> *mut u8 {
+    memory.region.start.wrapping_add(at.uniform().unwrap_or(0) as usize * cell_bytes::<E, T>())
+}
+
 impl Reach {
     #[inline(always)]
     fn of_one_axis(start: *mut u8, item_stride: usize, len: usize, stride: usize) -> Self {
@@ -205,7 +217,7 @@ impl<E: Vector> Machine<E> for Registers {
 
     #[inline(always)]
     fn assign<T: Compute, const MASKED: bool>(target: &mut Value<E, T>, value: Value<E, T>, active: Mask<E>) {
-        *target = if MASKED { active.select(value, *target) } else { value };
+        *target = if MASKED { blend(active, value, *target) } else { value };
     }
 
     #[inline(always)]
@@ -286,7 +298,6 @@ impl<E: Vector> Machine<E> for Registers {
         access: Access,
         index: [Val<E, u64>; R],
         value: Val<E, T>,
-        keeps_others: bool,
         scope: &mut Scope<E>,
     ) {
         // SAFETY: only elements that are in range are written. Each lane owns its own, and so may write back what it read.
@@ -297,8 +308,7 @@ impl<E: Vector> Machine<E> for Registers {
                         && !is_half::<T>()
                         && (step == size_of::<T>() as isize || E::LANES == 1) =>
                 {
-                    let kept = inlined!(|| scope.active.select(value.lanes, E::load(place.cast())));
-                    E::store(place.cast(), if keeps_others { kept() } else { value.lanes });
+                    E::store(place.cast(), blend(scope.active, value.lanes, E::load(place.cast())));
                 }
                 _ => {
                     let is_outside =
@@ -307,6 +317,34 @@ impl<E: Vector> Machine<E> for Registers {
                 }
             }
         }
+    }
+
+    #[inline(always)]
+    unsafe fn cell<T: Element>(memory: Reach, at: Val<E, u64>) -> Val<E, T> {
+        let cell = cell_at::<E, T>(memory, at);
+        // SAFETY: the cell has an element for each lane.
+        Val::exact::<T::Compute>(unsafe {
+            if const { is_half::<T>() } {
+                gather_evenly::<E, T>(cell, size_of::<T>() as isize)
+            } else {
+                E::load(cell.cast())
+            }
+        })
+    }
+
+    #[inline(always)]
+    unsafe fn set_cell<T: Element>(memory: Reach, at: Val<E, u64>, value: Val<E, T>, lanes: Option<Mask<E>>) {
+        // SAFETY: the cell is one of the array's.
+        unsafe {
+            let old = inlined!(|| Self::cell::<T>(memory, at).lanes);
+            let value = if let Some(lanes) = lanes { blend(lanes, value.lanes, old()) } else { value.lanes };
+            <Self as Machine<E>>::declare::<T>(cell_at::<E, T>(memory, at), 1, value);
+        }
+    }
+
+    #[inline(always)]
+    fn settled<T: Compute>(value: Value<E, T>) -> Value<E, T> {
+        E::settled(value)
     }
 
     #[inline(always)]
@@ -321,7 +359,7 @@ impl<E: Vector> Machine<E> for Registers {
                 if const { is_half::<T>() } {
                     E::store::<u16>(to.cast(), active.select(E::load(from.cast()), E::load(to.cast())));
                 } else {
-                    E::store::<T::Compute>(to.cast(), active.select(E::load(from.cast()), E::load(to.cast())));
+                    E::store::<T::Compute>(to.cast(), blend(active, E::load(from.cast()), E::load(to.cast())));
                 }
             }
         }

@@ -64,7 +64,7 @@ fn ends(head: &ExprForLoop) -> Option<[&Expr; 2]> {
 
 impl Rewriter<'_> {
     /// Whether an integer is sure to be the same in all lanes.
-    fn is_uniform(&self, expression: &Expr) -> bool {
+    pub(super) fn is_uniform(&self, expression: &Expr) -> bool {
         match bare(expression) {
             Expr::Lit(_) => true,
             name @ Expr::Path(path) => match self.variable(name) {
@@ -77,6 +77,7 @@ impl Rewriter<'_> {
                     && self.is_uniform(&binary.right)
             }
             Expr::MethodCall(call) => call.method == "len",
+            Expr::Array(list) => list.elems.iter().all(|index| self.is_uniform(index)),
             _ => false,
         }
     }

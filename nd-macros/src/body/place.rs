@@ -89,8 +89,9 @@ impl Rewriter<'_> {
                 if let Some(Kind::Array { usage: Usage::Atomic(_), .. }) = self.kind_of(array) {
                     return unsupported(expression, "a read of an atomic array: other items are changing it");
                 }
+                let is_uniform = indices.iter().all(|index| self.is_uniform(index));
                 let (array, indices) = (self.array(array)?, self.index_list(&indices)?);
-                Ok(quote_spanned!(span=> #array.load(#indices, #scope)))
+                Ok(quote_spanned!(span=> #array.load::<#is_uniform>(#indices, #scope)))
             }
             _ => unsupported(expression, "`*` on anything but a parameter"),
         }
@@ -123,9 +124,11 @@ impl Rewriter<'_> {
                 quote_spanned!(span=> let #value = #new; #subset::Lanes::<__E>::assign::<#is_masked>(&mut #place, #value, #scope);),
             );
         }
-        let (indices, new) = (self.index_list(&indices)?, new(quote_spanned!(span=> (#base).load(#index, #scope))));
+        let is_uniform = indices.iter().all(|index| self.is_uniform(index));
+        let (indices, new) =
+            (self.index_list(&indices)?, new(quote_spanned!(span=> (#base).load::<#is_uniform>(#index, #scope))));
         Ok(
-            quote_spanned!(span=> let #index = #indices; let #value = #new; (#base).store::<#is_masked>(#index, #value, #scope);),
+            quote_spanned!(span=> let #index = #indices; let #value = #new; (#base).store::<#is_uniform, #is_masked>(#index, #value, #scope);),
         )
     }
 

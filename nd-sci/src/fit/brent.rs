@@ -54,7 +54,7 @@ pub fn narrow<T: Real>(line: &mut Brent<T>, cost: T) -> bool {
         }
     }
     let ((at, lowest), second, third) = (line.best, line.second, line.third);
-    let (left, right, least) = (line.low - at, line.high - at, (at.abs() * PRECISION as T).max(line.least));
+    let (left, right, least) = (line.low - at, line.high - at, (at.abs() * PRECISION as T).maximum(line.least));
     let (near, far) = if right > -left { (left, right) } else { (right, left) };
     if far.is_infinite() {
         line.trial = at - near / GOLDEN as T;

@@ -23,11 +23,12 @@ pub struct Settings<T: Real> {
     pub constraints: usize,
     pub penalty: T,
     pub has_absolute_weights: bool,
+    pub adapts: bool,
 }
 
 impl<T: Real> Settings<T> {
     /// Its fields in order.
-    pub(super) fn arguments<'a>(self) -> [Given<'a>; 8] {
+    pub(super) fn arguments<'a>(self) -> [Given<'a>; 9] {
         let Self { problems, cost_tolerance, step_tolerance, iterations, fixed, constraints, penalty, .. } = self;
         let (problems, constraints) = (problems as u64, constraints as u64);
         args![
@@ -38,7 +39,8 @@ impl<T: Real> Settings<T> {
             fixed,
             constraints,
             penalty,
-            self.has_absolute_weights
+            self.has_absolute_weights,
+            self.adapts
         ]
     }
 }
@@ -127,7 +129,8 @@ pub fn drive<
                     is_valid &= least <= most && value.is_finite() && typical >= 0.0 && typical.is_finite();
                     let is_fixed = settings.fixed >> at & 1 == 1;
                     (problem.low[at], problem.high[at]) = if is_fixed { (value, value) } else { (least, most) };
-                    problem.scale[at] = if typical > 0.0 { typical } else { 0.1 * value.abs() };
+                    let share: T = if (most - least).is_finite() { 1.0 } else { 0.1 };
+                    problem.scale[at] = if typical > 0.0 { typical } else { share * value.abs() };
                     problem.best[at] = value;
                 }
             }

@@ -110,7 +110,7 @@ fn accept<T: Real, const P: usize>(state: &mut Marquardt<T, P>, problem: &mut Pr
     (problem.best, problem.cost, state.descent) = (state.trial, pass.cost, pass.descent);
     for row in 0..P {
         state.diagonal[row] = state.normal[row][row];
-        state.metric[row] = state.diagonal[row].max(0.5 * state.metric[row]);
+        state.metric[row] = state.diagonal[row].maximum(0.5 * state.metric[row]);
         for column in 0..row {
             state.normal[column][row] = state.normal[row][column];
         }
@@ -169,12 +169,13 @@ fn advance<T: Real, const P: usize>(
 ) -> u8 {
     let mut is_held: [bool; P];
     let mut descent: [T; P];
-    let (mut is_bound, mut is_flat) = (false, false);
+    let (mut is_bound, mut is_flat, mut memory): (bool, bool, T) = (false, false, 1.0);
     for at in 0..P {
         let (value, slope, is_free) = (problem.best[at], state.descent[at], problem.low[at] < problem.high[at]);
         let is_pressed = ((value <= problem.low[at]) & (slope < 0.0)) | ((value >= problem.high[at]) & (slope > 0.0));
         is_held[at] = !is_free | is_pressed | (state.diagonal[at] == 0.0);
-        descent[at] = if is_held[at] { 0.0 } else { slope };
+        let excess = state.metric[at] / state.diagonal[at];
+        (descent[at], memory) = if is_held[at] { (0.0, memory) } else { (slope, memory.maximum(excess)) };
         (is_bound, is_flat) = (is_bound | (is_free & is_pressed), is_flat | (is_free & (state.diagonal[at] == 0.0)));
     }
     // A damped step may be small only because of its damping, so the Gauss-Newton step has the last word.
@@ -187,18 +188,21 @@ fn advance<T: Real, const P: usize>(
         }
         let mut is_sound = factorise_free(state, &is_held, &added, 0.0);
         let mut step = cholesky_solve(&state.normal, descent);
-        let (mut gain, mut is_small): (T, bool) = (0.0, true);
+        let (mut gain, mut withheld, mut is_small): (T, T, bool) = (0.0, 0.0, true);
         for at in 0..P {
-            gain = step[at].mul_add(descent[at], gain);
+            (gain, withheld) =
+                (step[at].mul_add(descent[at], gain), (added[at] * step[at]).mul_add(step[at], withheld));
             is_small &= step[at].abs() <= step_tolerance * (problem.best[at].abs() + problem.scale[at]);
         }
         is_sound &= gain.is_finite();
         let is_close = is_sound && (is_small || gain <= least_gain);
-        if is_check {
-            if is_close {
-                // Where a parameter has no effect, there is no minimum but a plateau.
-                status = if is_flat && !is_bound && problem.cost > 0.0 { STALLED } else { CONVERGED };
-            }
+        // That is a bound of the Gauss-Newton step's gain, which often spares working it out.
+        let is_sure = is_check || withheld.mul_add(state.damping * memory / ridge, gain) <= least_gain;
+        if is_close && is_sure {
+            // Where a parameter has no effect, there is no minimum but a plateau.
+            status = if is_flat && !is_bound && problem.cost > 0.0 { STALLED } else { CONVERGED };
+        }
+        if is_check || (is_close && is_sure) {
             break;
         }
         if !is_sound {
@@ -248,14 +252,14 @@ pub fn step<
     if is_first || (is_sound && pass.cost < problem.cost && (keeps_grip || state.is_cut)) {
         if !is_first {
             let quality = (2.0 * (problem.cost - pass.cost) / state.promise - 1.0).clamp(-1.0, 1.0);
-            (state.damping, state.growth) = (state.damping * (1.0 - quality * quality * quality).max(0.1), 2.0);
+            (state.damping, state.growth) = (state.damping * (1.0 - quality * quality * quality).maximum(0.1), 2.0);
         }
         accept(state, problem, &pass);
     } else {
-        (state.damping, state.growth) = ((state.damping * state.growth).max(T::EPSILON), 2.0 * state.growth);
+        (state.damping, state.growth) = ((state.damping * state.growth).maximum(T::EPSILON), 2.0 * state.growth);
         // No step can show a gain that is below the rounding of the cost.
-        let noise = 8.0 * T::EPSILON * problem.cost.sqrt() * pass.signal.max(problem.cost).sqrt();
-        least_gain = (settings.cost_tolerance * problem.cost).max(noise);
+        let noise = 8.0 * T::EPSILON * problem.cost.sqrt() * pass.signal.maximum(problem.cost).sqrt();
+        least_gain = (settings.cost_tolerance * problem.cost).maximum(noise);
     }
     let ridge = T::EPSILON * ((4 * P) as T + (observed.len() as T).sqrt());
     advance(state, problem, settings.step_tolerance, least_gain, ridge)

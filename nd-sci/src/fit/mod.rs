@@ -69,11 +69,12 @@ struct Options<'a, T: Real> {
     constraints: usize,
     penalty: T,
     has_absolute_weights: bool,
+    adapts: bool,
 }
 
 impl<T: Real> Options<'_, T> {
     fn settings(&self, parameters: usize, iterations: u32) -> Result<driver::Settings<T>> {
-        let &Self { cost_tolerance, step_tolerance, constraints, penalty, has_absolute_weights, .. } = self;
+        let &Self { cost_tolerance, step_tolerance, constraints, penalty, has_absolute_weights, adapts, .. } = self;
         for (name, value) in
             [("cost tolerance", cost_tolerance), ("step tolerance", step_tolerance), ("penalty", penalty)]
         {
@@ -101,6 +102,7 @@ impl<T: Real> Options<'_, T> {
             constraints,
             penalty,
             has_absolute_weights,
+            adapts,
         })
     }
 }
@@ -120,6 +122,7 @@ impl<'a, T: Real, K, D> Fit<'a, T, K, D> {
             constraints: 0,
             penalty: zero,
             has_absolute_weights: false,
+            adapts: true,
         };
         Self { definition, inputs, options, batch: RefCell::new(None), kind: PhantomData }
     }
@@ -147,7 +150,8 @@ impl<'a, T: Real, K, D> Fit<'a, T, K, D> {
     }
 
     /// Gives a typical change of each parameter: the first step of the optimisers without derivatives, and the floor
-    /// of the step tolerance. By default, and where it is 0, it is a tenth of the start, or 0.1 for a start of 0.
+    /// of the step tolerance. By default, and where it is 0, it is a tenth of the start, or all of it between two
+    /// finite bounds. For a start of 0 it is 0.1. A first step is at most a quarter of the way between the bounds.
     pub fn scales(mut self, scales: impl Into<PerParameter<'a, T>>) -> Self {
         self.options.limits.scale = scales.into();
         self
@@ -170,6 +174,13 @@ impl<'a, T: Real, K, D> Fit<'a, T, K, D> {
     /// for each parameter.
     pub fn max_iterations(mut self, iterations: u32) -> Self {
         self.options.iterations = Some(iterations);
+        self
+    }
+
+    /// Gives a simplex the coefficients of Nelder and Mead, in place of those that adapt to the number of parameters.
+    /// They are the same for two. They take fewer steps for up to about five, and may fail for many.
+    pub fn classic_simplex(mut self) -> Self {
+        self.options.adapts = false;
         self
     }
 

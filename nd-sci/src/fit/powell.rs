@@ -34,7 +34,7 @@ pub struct Powell<T: Real, const P: usize> {
 fn start_line<T: Real, const P: usize>(powell: &mut Powell<T, P>, space: &Space<T, P>) {
     let mut fastest: T = 0.0;
     for at in 0..P {
-        fastest = fastest.max(powell.direction[at].abs() / tolerance(space, at));
+        fastest = fastest.maximum(powell.direction[at].abs() / tolerance(space, at));
     }
     (powell.base, powell.base_cost, powell.line) = (space.best, space.cost, line_search(space.cost, 0.25 / fastest));
 }
@@ -89,7 +89,7 @@ pub fn tell<T: Real, const P: usize>(powell: &mut Powell<T, P>, space: &mut Spac
         (powell.phase, powell.slot) = (SHORTCUT, if is_dropped { P as u32 } else { powell.largest.1 });
     }
     if narrow(&mut powell.line, cost) || is_dropped {
-        let length = powell.line.best.0.abs().max(8.0 * powell.line.least).copysign(powell.line.best.0);
+        let length = powell.line.best.0.abs().maximum(8.0 * powell.line.least).copysign(powell.line.best.0);
         for slot in 0..P {
             if slot as u32 == powell.slot {
                 for at in 0..P {

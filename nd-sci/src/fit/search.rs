@@ -23,6 +23,8 @@ pub struct Space<T: Real, const P: usize> {
     pub unit: [T; P],
     pub cost_tolerance: T,
     pub step_tolerance: T,
+    /// Whether a simplex adapts its coefficients to its dimension.
+    pub adapts: bool,
 }
 
 #[kernel]
@@ -61,19 +63,19 @@ pub fn next_axis<T: Real, const P: usize>(sizes: &[T; P], first: u32) -> u32 {
 #[kernel]
 fn confine<T: Real>(mut value: T, low: T, high: T, margin: T) -> T {
     let (left, right) = (low - margin, high + margin);
-    if value < left || value > right {
-        let turns = (value - left) / (2.0 * (right - left));
+    if (value < left) | (value > right) {
+        let given = value;
         value = if value < left { left + (left - value) } else { right - (value - right) };
-        if value < left || value > right {
+        if (value < left) | (value > right) {
+            let turns = (given - left) / (2.0 * (right - left));
             value = left + 2.0 * (right - left) * (turns - turns.round_ties_even()).abs();
         }
     }
-    if value < low + margin {
-        value = low + (value - left) * ((value - left) / (4.0 * margin));
-    } else if value > high - margin {
-        value = high - (right - value) * ((right - value) / (4.0 * margin));
-    }
-    if low < high { value.clamp(low, high) } else { low }
+    let (is_low, is_high) = (value < low + margin, value > high - margin);
+    let (bound, inside) = if is_low { (low, value - left) } else { (high, value - right) };
+    let bent = inside.mul_add(inside.abs() / (4.0 * margin), bound);
+    let confined = if is_low | is_high { bent } else { value }.clamp(low, high);
+    if low < high { confined } else { low }
 }
 
 #[kernel]
@@ -81,7 +83,7 @@ pub fn start<T: Real, const P: usize, S: Data>(search: &mut Search<T, P, S>, pro
     for at in 0..P {
         let (value, low, high) = (problem.best[at], problem.low[at], problem.high[at]);
         let wanted = if problem.scale[at] > 0.0 { problem.scale[at] } else { 0.1 };
-        let scale = if low < high { wanted.min(0.25 * high - 0.25 * low) } else { 0.0 };
+        let scale = if low < high { wanted.minimum(0.25 * high - 0.25 * low) } else { 0.0 };
         // The reverse of `confine`.
         let free = if value < low + scale {
             low - scale + 2.0 * scale * ((value - low) / scale).sqrt()
@@ -126,7 +128,7 @@ pub fn step<
     }
     let mut cost = Cost(parameters, problem.number, x, observed, weights);
     for at in 0..settings.constraints {
-        let excess = Constraint(x, (0, at, 0.0, parameters)).max(0.0);
+        let excess = Constraint(x, (0, at, 0.0, parameters)).maximum(0.0);
         cost += settings.penalty * excess * excess;
     }
     if is_first && !cost.is_finite() {
@@ -147,7 +149,7 @@ pub fn step<
     }
     if restarts {
         (search.space.cost_tolerance, search.space.step_tolerance) = (settings.cost_tolerance, settings.step_tolerance);
-        (search.probe, search.is_at_wall) = (0, false);
+        (search.probe, search.is_at_wall, search.space.adapts) = (0, false, settings.adapts);
         if next_axis(&search.space.unit, 0) == P as u32 {
             return CONVERGED;
         }

@@ -103,7 +103,7 @@ fn aim<T: Real, const P: usize>(simplex: &mut Simplex<T, P>) {
 /// Takes the cost of the trial, and names the next. Says whether that starts an iteration.
 #[kernel]
 pub fn advance<T: Real, const P: usize>(simplex: &mut Simplex<T, P>, space: &mut Space<T, P>, cost: T) -> bool {
-    let (phase, inverse) = (simplex.phase, 1.0 / simplex.dimension.max(2.0));
+    let (phase, inverse) = (simplex.phase, if space.adapts { 1.0 / simplex.dimension.max(2.0) } else { 0.5 });
     let improves = cost < simplex.slot_cost || phase == VERTEX;
     for vertex in 0..P {
         if improves & (vertex as u32 == simplex.slot) {
@@ -164,12 +164,14 @@ pub fn tell<T: Real, const P: usize>(simplex: &mut Simplex<T, P>, space: &mut Sp
     if !advance(simplex, space, cost) {
         return false;
     }
-    let is_level = simplex.slot_cost - simplex.best_cost <= space.cost_tolerance * simplex.best_cost.abs().max(1.0);
+    let is_level = simplex.slot_cost - simplex.best_cost <= space.cost_tolerance * simplex.best_cost.abs().maximum(1.0);
     let mut limits: [T; P];
+    let mut is_near = true;
     for at in 0..P {
         // Costs that still differ at the rounding of the coordinates will not agree later.
         let rounding = 8.0 * T::EPSILON * (space.best[at].abs() + 1.0);
         limits[at] = if is_level { tolerance(space, at) } else { rounding };
+        is_near &= simplex.direction[at].abs() <= limits[at];
     }
-    is_within(simplex, &limits)
+    is_near && is_within(simplex, &limits)
 }

@@ -74,13 +74,13 @@ fn end_cycle<T: Real, const P: usize>(subplex: &mut Subplex<T, P>, space: &Space
     for at in 0..P {
         subplex.moves[at] = (space.best[at] - subplex.origin[at]).abs();
         (moved, stepped) = (moved + subplex.moves[at], stepped + subplex.steps[at].abs());
-        is_over &= subplex.moves[at].max(subplex.steps[at].abs() * REDUCTION as T) <= tolerance(space, at);
+        is_over &= subplex.moves[at].maximum(subplex.steps[at].abs() * REDUCTION as T) <= tolerance(space, at);
     }
     let least = LEAST_FACTOR as T;
     let factor = if subplex.first == 0 { REDUCTION as T } else { (moved / stepped).clamp(least, 1.0 / least) };
     for at in 0..P {
         let (step, change) = (subplex.steps[at], space.best[at] - subplex.origin[at]);
-        let size = (step.abs() * factor).max(tolerance(space, at)) * space.unit[at];
+        let size = (step.abs() * factor).maximum(tolerance(space, at)) * space.unit[at];
         subplex.steps[at] = size.copysign(if change == 0.0 { -step } else { change });
     }
     is_over
@@ -97,7 +97,7 @@ pub fn begin<T: Real, const P: usize>(subplex: &mut Subplex<T, P>, space: &mut S
 pub fn tell<T: Real, const P: usize>(subplex: &mut Subplex<T, P>, space: &mut Space<T, P>, cost: T) -> bool {
     let mut limits: [T; P];
     for at in 0..P {
-        limits[at] = (subplex.steps[at].abs() * REDUCTION as T).max(8.0 * T::EPSILON * space.best[at].abs());
+        limits[at] = (subplex.steps[at].abs() * REDUCTION as T).maximum(8.0 * T::EPSILON * space.best[at].abs());
     }
     if !advance(&mut subplex.simplex, space, cost) || !is_within(&subplex.simplex, &limits) {
         return false;

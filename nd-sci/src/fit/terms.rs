@@ -78,7 +78,7 @@ impl<E: Executor, T: Real, A: Indexed<E, T, 3>> Feed<E> for Reader<'_, E, T, A> 
     #[inline(always)]
     fn value<U: Element>(&mut self) -> Val<E, U> {
         self.column += 1;
-        self.x.load([self.row, self.observation, Val::constant(self.column - 1)], self.scope).convert::<U>()
+        self.x.load::<false>([self.row, self.observation, Val::constant(self.column - 1)], self.scope).convert::<U>()
     }
 
     fn memory(&mut self, _: DType, _: usize, _: Access) -> MemoryOf<E> {

@@ -22,7 +22,7 @@ fn scaled_far<T: Real>(x: T) -> T {
 /// I₀(x). Error: @bessel_i0@.
 #[kernel]
 pub fn bessel_i0<T: Real>(x: T) -> T {
-    let size = x.abs().min(1000.0);
+    let size = x.abs().minimum(1000.0);
     if size < FAR as T {
         near(size)
     } else {
@@ -58,7 +58,7 @@ fn log_by_parts<T: Real>(x: T) -> T {
 pub fn log_bessel_i0<T: Real>(x: T) -> T {
     let size = x.abs();
     let rest: T = if size < FAR as T { 0.0 } else { size };
-    log_by_parts(size.min(T::MAX)) + rest
+    log_by_parts(size.minimum(T::MAX)) + rest
 }
 
 /// ln I₀(x) − |x|, as in the likelihood of Rician noise. Error: @log_bessel_i0e@.

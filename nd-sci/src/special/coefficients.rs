@@ -2,8 +2,8 @@
 
 #![allow(clippy::approx_constant, clippy::excessive_precision)]
 
-/// The positive root of ψ as two terms, of which the first is an f32.
-pub const DIGAMMA_ROOT: [f64; 2] = [1.4616321325302124e+00, 1.2438149938918909e-08];
+/// The positive root of ψ as two terms.
+pub const DIGAMMA_ROOT: [f64; 2] = [1.4616321449683622e+00, 9.5499954299656974e-17];
 
 /// The root of ln |Γ| in each half of a unit below −2, less the nearest integer, as two terms.
 pub const LGAMMA_ROOTS: [[f64; 2]; 32] = [

@@ -52,7 +52,7 @@ pub fn normal_cdf<T: Real>(x: T, mean: T, std: T) -> T {
     let factor_low = if T::EPSILON > 1e-10 { SINGLE_LOW as T } else { DOUBLE_LOW as T };
     let low = z.mul_add(factor_low, z_low.mul_add(FRAC_1_SQRT_2 as T, t_low));
     // Far out, erfc falls by 2t times itself.
-    t.erfc() * (0.5 - t.max(0.0) * low)
+    t.erfc() * (0.5 - t.maximum(0.0) * low)
 }
 
 /// The x at which [`normal_cdf()`] is p. Error of its distance from the mean: @normal_quantile@.
@@ -75,7 +75,7 @@ pub fn gamma_log_pdf<T: Real>(x: T, shape: T, scale: T) -> T {
         if shape == 1.0 { -scale.ln() } else { (1.0 - shape) * T::INFINITY }
     } else {
         // A quotient that underflows has too few digits, but then only its logarithm counts.
-        let bounded = z.max(T::MIN_POSITIVE);
+        let bounded = z.maximum(T::MIN_POSITIVE);
         let rest = if z < bounded { shape * (x.ln() - scale.ln() - bounded.ln()) } else { (shape - z) * (low / z) };
         exponent(shape, bounded) + rest + (shape * normaliser(shape)).ln() - x.ln()
     }
@@ -85,7 +85,7 @@ pub fn gamma_log_pdf<T: Real>(x: T, shape: T, scale: T) -> T {
 #[kernel]
 pub fn gamma_pdf<T: Real>(x: T, shape: T, scale: T) -> T {
     let log = gamma_log_pdf(x, shape, scale);
-    if T::EPSILON > 1e-10 && (log.abs() > STEEP as T || x.min(shape) < 1e-4 || x > 1e4) {
+    if T::EPSILON > 1e-10 && (log.abs() > STEEP as T || x.minimum(shape) < 1e-4 || x > 1e4) {
         gamma_log_pdf(x as f64, shape as f64, scale as f64).exp() as T
     } else {
         log.exp()
@@ -95,8 +95,8 @@ pub fn gamma_pdf<T: Real>(x: T, shape: T, scale: T) -> T {
 /// The probability that a value of the gamma distribution is at most x. Error: @gamma_cdf@.
 #[kernel]
 pub fn gamma_cdf<T: Real>(x: T, shape: T, scale: T) -> T {
-    let (z, low) = two_quotient(x.max(0.0), 0.0, positive(scale));
-    let bounded = if x > 0.0 { z.max(T::MIN_POSITIVE) } else { z };
+    let (z, low) = two_quotient(x.maximum(0.0), 0.0, positive(scale));
+    let bounded = if x > 0.0 { z.maximum(T::MIN_POSITIVE) } else { z };
     let lower = tails(shape, bounded).0;
     if z < bounded {
         // P is proportional to zᵃ there.

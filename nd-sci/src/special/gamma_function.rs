@@ -115,7 +115,7 @@ fn gamma_factors<T: Real>(x: T) -> (T, T) {
         let (t, divisor): (T, T) = if x < 1.0 { (x, x) } else { (rest - 1.0, 1.0) };
         (between_roots(t).exp() / divisor, product)
     } else {
-        let bounded = x.min(if T::EPSILON > 1e-10 { 44.0 } else { 200.0 });
+        let bounded = x.minimum(if T::EPSILON > 1e-10 { 44.0 } else { 200.0 });
         let root = bounded.powf(bounded * 0.5 - 0.25) * (bounded * -0.5).exp();
         (root * stirling_rest(bounded).exp() * SQRT_TAU as T, root)
     }
@@ -144,7 +144,9 @@ fn digamma_of_positive<T: Real>(x: T) -> T {
     let inverse = 1.0 / x;
     if x < FAR as T {
         let (shift, rest): (T, T) = if x < 1.0 { (1.0, -inverse) } else { (0.0, 0.0) };
-        let from_root = (x - (DIGAMMA_ROOT[0] as T - shift)) - DIGAMMA_ROOT[1] as T;
+        let (root, root_low) =
+            (DIGAMMA_ROOT[0] as T, (DIGAMMA_ROOT[0] - DIGAMMA_ROOT[0] as T as f64) + DIGAMMA_ROOT[1]);
+        let from_root = (x - (root - shift)) - root_low as T;
         digamma_near(x - (1.75 - shift)).mul_add(from_root, rest)
     } else {
         x.ln() - digamma_far(inverse * inverse).mul_add(inverse, 0.5) * inverse
@@ -176,7 +178,7 @@ pub fn lanczos_sum_scaled<T: Real>(x: T) -> T {
     } else if x < FAR as T {
         (lgam1p_of_positive(x) - (x - 0.5) * ((x + shift).ln() - 1.0)).exp() / x.abs()
     } else {
-        let bounded = x.min(1e30);
+        let bounded = x.minimum(1e30);
         (stirling_rest(bounded) - 0.5 - (bounded - 0.5) * (shift / bounded).ln_1p()).exp() * SQRT_TAU as T
     }
 }

@@ -69,7 +69,7 @@ fn continued_fraction<T: Real>(a: T, x: T) -> T {
             above = (above.1, denominator.mul_add(above.1, numerator * above.0));
             below = (below.1, denominator.mul_add(below.1, numerator * below.0));
             // The fraction ends at a whole a, but its derivative by a does not.
-            growth *= numerator.abs().max(n);
+            growth *= numerator.abs().maximum(n);
         }
         let scale = 1.0 / below.1;
         (above, below) = ((above.0 * scale, above.1 * scale), (below.0 * scale, 1.0));
@@ -142,7 +142,7 @@ pub(super) fn tails<T: Real>(a: T, x: T) -> (T, T) {
     if !(a > 0.0 && a <= T::MAX && x >= 0.0) {
         return (T::NAN, T::NAN);
     }
-    let bounded = x.min(T::MAX);
+    let bounded = x.minimum(T::MAX);
     let log = exponent(a, bounded);
     let (factor, is_upper) = tail_factor(a, bounded, log, normaliser(a));
     let mut tail = log.exp() * factor;
@@ -173,14 +173,14 @@ pub fn igamc<T: Real>(a: T, x: T) -> T {
 /// The x at which P, or else Q, is `tail`, which is above 0 and at most ½.
 #[kernel]
 fn tail_root<T: Real>(a: T, tail: T, is_upper: bool) -> T {
-    let (target, log_factorial, scale) = (tail.ln(), lgam1p_of_positive(a.min(1e30)), normaliser(a));
+    let (target, log_factorial, scale) = (tail.ln(), lgam1p_of_positive(a.minimum(1e30)), normaliser(a));
     // P is at most xᵃ / Γ(a + 1), and nearly that for a small x.
     let least = ((if is_upper { (-tail).ln_1p() } else { target } + log_factorial) / a).exp();
     if least < T::EPSILON * 0.25 {
         return least;
     }
     let far = a.ln() - log_factorial - target;
-    let mut x = if is_upper && far > (3.0 * a).max(1.5) {
+    let mut x = if is_upper && far > (3.0 * a).maximum(1.5) {
         far + (a - 1.0) * (far + a).ln()
     } else if a < 1.0 || (least < 0.2 * (a + 1.0) && a < 1e30) {
         least * (1.0 + least / (a + 1.0))
@@ -188,7 +188,7 @@ fn tail_root<T: Real>(a: T, tail: T, is_upper: bool) -> T {
         // Wilson and Hilferty: the cube root is nearly normal.
         let deviation = erfcinv(tail + tail) * (SQRT_2 as T / 3.0) / a.sqrt();
         let root = 1.0 - (1.0 / 9.0) / a + if is_upper { deviation } else { -deviation };
-        (a * root * root * root).max(least)
+        (a * root * root * root).maximum(least)
     };
     // Halley's method on the logarithm of the tail, which is concave in ln x.
     for _ in 0..ROUNDS {

@@ -11,7 +11,7 @@ fn inverse<T: Real>(p: T, complement: T) -> T {
     if w <= 5.0 {
         return p * erfinv_near(w - 2.5);
     }
-    let log = w.min(750.0).ln();
+    let log = w.minimum(750.0).ln();
     let factor = if w <= 30.0 { erfinv_middle(log - 2.5) } else { erfinv_far(log - 5.0) };
     (w.sqrt() * factor).copysign(p)
 }

@@ -17,7 +17,7 @@ pub(super) fn log1pmx_over_square<T: Real>(x: T) -> T {
 /// ln(1 + x) − x for x ≥ −1. Error: @log1pmx@.
 #[kernel]
 pub fn log1pmx<T: Real>(x: T) -> T {
-    if x >= -0.5 && x <= 1.0 { log1pmx_over_square(x) * x * x } else { x.min(T::MAX).ln_1p() - x }
+    if x >= -0.5 && x <= 1.0 { log1pmx_over_square(x) * x * x } else { x.minimum(T::MAX).ln_1p() - x }
 }
 
 /// ln cosh x. Error: @log_cosh@.

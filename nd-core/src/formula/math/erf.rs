@@ -1,7 +1,7 @@
 //! The error function and its complement.
 
 use super::coefficients::{ERF_FAR, ERF_NEAR, ERFC};
-use super::exp::{Scaled, decay};
+use super::exp::Scaled;
 use super::{pick, two_product};
 use crate::lanes::{Executor, Real, Value};
 
@@ -12,8 +12,9 @@ pub fn erf<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
     size.gt(1.0).branch(
         x.mul_add(ERF_NEAR.at(x * x), x),
         inlined!(|| {
-            let complement = decay(-ERF_FAR.at(size.at_most(pick::<T, _>(4.0, 6.0)) - 1.0));
-            (-complement + 1.0).times_sign(x)
+            let root = ERF_FAR.at(size.at_most(pick::<T, _>(4.0, 6.0)) - 1.0);
+            let square = root * root;
+            (-square).mul_add(square, 1.0).times_sign(x)
         }),
     )
 }
