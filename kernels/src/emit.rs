@@ -153,7 +153,7 @@ impl Emitter {
 
     /// Defines a program's functions, callees first, except those that are there already.
     pub fn define(&mut self, program: &Program) -> Callee {
-        let mut callees = Vec::new();
+        let (program, mut callees) = (&program.promoted(), Vec::new());
         for (function, can_fault) in program.subroutines.iter().chain([&program.main]).zip(program.faulting()) {
             let is_main = callees.len() == program.subroutines.len();
             let stays_apart = function.is_rare || (self.is_large && function.instrs.len() > LONG);

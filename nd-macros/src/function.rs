@@ -235,6 +235,7 @@ pub fn expand(function: ItemFn, root: &Path) -> Result<TokenStream> {
     is_scalar.visit_signature(&function.sig);
     is_scalar.visit_block(&function.block);
     let Scalar(is_scalar) = is_scalar;
+    let is_rare = function.attrs.iter().any(|attribute| attribute.path().is_ident("cold"));
     let written = parameters.iter().map(|parameter| &parameter.ty);
     Ok(quote! {
         #plain
@@ -264,6 +265,7 @@ pub fn expand(function: ItemFn, root: &Path) -> Result<TokenStream> {
             const KERNEL: Self = Self { generics: ::std::marker::PhantomData };
             const NAME: &'static str = ::std::stringify!(#name);
             const IS_SCALAR: bool = #is_scalar;
+            const IS_RARE: bool = #is_rare;
             type Parameters = (#(#markers,)*);
             type Arguments = #arguments;
             type Output = #output;

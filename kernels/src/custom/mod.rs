@@ -9,6 +9,7 @@ mod rows;
 pub use items::ItemUnit;
 pub use map::MapUnit;
 use nd_core::backend::{Node, Work};
+use nd_core::ir::{Instr, Program};
 use nd_core::{DType, Fault};
 pub use rows::{LevelShape, RowUnit, Stride};
 
@@ -61,18 +62,23 @@ fn uses_memory(nodes: &[Node]) -> bool {
     nodes.iter().any(|node| matches!(node.work, Work::Call(_)))
 }
 
+/// A program's instructions with those of all its calls, except the rare ones.
+fn inlined_size(program: &Program) -> usize {
+    let mut sizes = Vec::new();
+    for function in program.subroutines.iter().chain([&program.main]) {
+        let size = |instr: &Instr| if let Instr::Call { subroutine, .. } = instr { sizes[*subroutine] } else { 1 };
+        let size = function.instrs.iter().map(size).sum::<usize>().min(MOST_INLINED + 1);
+        sizes.push(if function.is_rare { 1 } else { size });
+    }
+    sizes[program.subroutines.len()]
+}
+
 impl Emitter {
     /// One for an expression of which there will be that many copies. It declares `Uniforms`.
     fn for_expression(nodes: &[Node], copies: usize) -> Self {
         let size = |node: &Node| match &node.work {
             Work::Map(kernel) if !kernel.is_light() => 64,
-            Work::Call(kernel) => kernel
-                .program()
-                .subroutines
-                .iter()
-                .chain([&kernel.program().main])
-                .map(|function| function.instrs.len())
-                .sum(),
+            Work::Call(kernel) => inlined_size(kernel.program()),
             _ => 1,
         };
         let mut code = Self::default();
@@ -96,7 +102,7 @@ impl Emitter {
     /// The statement that computes an elementwise node. `uniforms` and `faults` are in scope.
     fn statement(&mut self, nodes: &[Node], at: usize, value: impl Fn(usize) -> String) -> String {
         let Node { work, arguments, dtype, .. } = &nodes[at];
-        let mut call = |program: &nd_core::ir::Program, raises: bool| {
+        let mut call = |program: &Program, raises: bool| {
             self.raises = raises;
             let argument =
                 |(&at, taken): (&usize, &nd_core::ir::Var)| reinterpreted(value(at), nodes[at].dtype, taken.dtype);

@@ -6,7 +6,7 @@ use super::{DIRECTIONS, Dual, Jet, Slope, each_direction};
 use crate::Element;
 use crate::ir::Access;
 use crate::lanes::{Compute, Executor, Mask, Real, Scope, Value};
-use crate::subset::{Lanes, Machine, Mark, MemoryOf, Val};
+use crate::subset::{CellOf, KernelFunction, Lanes, Machine, Mark, MemoryOf, Val};
 
 /// A local array of floats is several of the executor `E`, with consecutive numbers: its values, and then its derivatives
 /// in each direction. Any other array has no derivatives.
@@ -23,8 +23,6 @@ const PASS_SHIFT: u32 = 24;
 pub(super) const fn of_parameters(number: u32, pass: usize) -> u32 {
     number | (pass as u32 + 1) << PASS_SHIFT
 }
-
-type CellOf<E, T> = <<E as Executor>::Machine as Machine<E>>::Cell<T>;
 
 #[inline(always)]
 fn plane<E: Executor, T: Element>(memory: Planes<MemoryOf<E>>, at: usize) -> MemoryOf<E> {
@@ -167,16 +165,14 @@ impl<E: Executor> Machine<Self> for Dual<E> {
 
     /// A call would lose track of which derivatives are there.
     #[inline(always)]
-    fn invoke<V: Lanes<Self>>(
-        id: TypeId,
-        name: &'static str,
+    fn invoke<F: KernelFunction, V: Lanes<Self>>(
         scope: &mut Scope<Self>,
         body: impl FnOnce(&mut Scope<Self>) -> V,
     ) -> V {
         if !Self::TRACES {
             return body(scope);
         }
-        crate::ir::tracer::unless_recursive(id, name, || body(scope)).unwrap_or_else(V::zero)
+        crate::ir::tracer::unless_recursive(TypeId::of::<F>(), F::NAME, || body(scope)).unwrap_or_else(V::zero)
     }
 
     #[inline(always)]
@@ -218,12 +214,10 @@ impl<E: Executor> Machine<Self> for Dual<E> {
         index: [Val<Self, u64>; R],
         scope: &mut Scope<Self>,
     ) -> Val<Self, T> {
-        let load = inlined!(|at: usize| {
-            // SAFETY: as the caller promises, and the memory has that plane.
-            without_tangents(
-                scope,
-                inlined!(|scope| unsafe { E::Machine::load::<T, R>(plane::<E, T>(memory, at), indices(index), scope) }),
-            )
+        // SAFETY: as the caller promises, and the memory has that plane.
+        let load = inlined!(|at: usize| unsafe {
+            let (memory, index) = (plane::<E, T>(memory, at), indices(index));
+            without_tangents(scope, inlined!(|scope| E::Machine::load::<T, R>(memory, index, scope)))
         });
         element(memory, index[0], load)
     }
@@ -243,11 +237,11 @@ impl<E: Executor> Machine<Self> for Dual<E> {
     ) {
         let (at, lanes) = (indices([at])[0], lanes.map(inlined!(|lanes| lanes.0.value)));
         // SAFETY: as the caller promises, and the memory has that plane.
-        each_part(
-            memory,
-            value,
-            inlined!(|number, part| unsafe { E::Machine::set_cell(plane::<E, T>(memory, number), at, part, lanes) }),
-        );
+        let store = inlined!(|number: usize, part: Val<E, T>| unsafe {
+            let memory = plane::<E, T>(memory, number);
+            E::Machine::set_cell(memory, at, part, lanes);
+        });
+        each_part(memory, value, store);
     }
 
     #[inline(always)]

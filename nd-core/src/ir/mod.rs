@@ -7,6 +7,7 @@ mod builder;
 mod listing;
 mod opcode;
 mod outline;
+mod promote;
 mod tidy;
 pub(crate) mod tracer;
 mod validate;

@@ -147,7 +147,7 @@ pub(crate) fn call_linked(number: usize, arguments: Vec<Var>, memory: Memory) ->
 
 /// Records what `body` does as a call of the kernel function with that identity and name.
 #[inline(never)]
-pub(crate) fn subroutine(id: TypeId, name: &'static str, body: &mut dyn FnMut()) {
+pub(crate) fn subroutine(id: TypeId, name: &'static str, is_rare: bool, body: &mut dyn FnMut()) {
     let start = RECORDING.with_borrow(|recording| recording.instrs.len());
     if unless_recursive(id, name, body).is_none() {
         return;
@@ -155,7 +155,12 @@ pub(crate) fn subroutine(id: TypeId, name: &'static str, body: &mut dyn FnMut())
     let Outlined { function, arguments, memories, targets } =
         RECORDING.with_borrow_mut(|recording| outline(recording.instrs.split_off(start), &recording.subroutines));
     let results: Vec<Var> = targets.iter().map(|target| Var { id: next_id(), ..*target }).collect();
-    push(Instr::Call { results: results.clone(), subroutine: number_of(function), arguments, memories });
+    push(Instr::Call {
+        results: results.clone(),
+        subroutine: number_of(Function { is_rare, ..function }),
+        arguments,
+        memories,
+    });
     targets.into_iter().zip(results).for_each(|(target, result)| push(Instr::Assign(target, result)));
 }
 

@@ -5,8 +5,6 @@
 //!
 //! `ESCAPES` says whether a region has a jump to somewhere beyond its end.
 
-use std::any::TypeId;
-
 use super::machine::{MOST_UNROLLED, Mark};
 use super::{KernelFunction, Lanes, Machine, Val, operators};
 use crate::lanes::{Executor, Mask, Scope, Value};
@@ -18,7 +16,7 @@ pub fn invoke<F: KernelFunction, E: Executor, V: Lanes<E>>(
     scope: &mut Scope<E>,
     body: impl FnOnce(&mut Scope<E>) -> V,
 ) -> V {
-    E::Machine::invoke(TypeId::of::<F>(), F::NAME, scope, body)
+    E::Machine::invoke::<F, V>(scope, body)
 }
 
 /// An `if` with the value `V`.

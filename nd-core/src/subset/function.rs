@@ -174,6 +174,9 @@ pub trait KernelFunction: Copy + 'static {
     /// Whether its text has neither arrays nor calls of other kernel functions.
     #[doc(hidden)]
     const IS_SCALAR: bool;
+    /// Whether it is marked `#[cold]`.
+    #[doc(hidden)]
+    const IS_RARE: bool = false;
     #[doc(hidden)]
     type Parameters: Parameter;
     #[doc(hidden)]

@@ -93,9 +93,11 @@ fn uniform_flat<E: Executor, S: Cells, const R: usize>(
     is_inside.then_some(if R == 1 { index[0] } else { Val::constant(flat) })
 }
 
+pub type CellOf<E, T> = <<E as Executor>::Machine as Machine<E>>::Cell<T>;
+
 /// A fixed-size array of `T` with the shape `S`.
 pub struct Local<E: Executor, T: Element, S: Cells> {
-    cells: MaybeUninit<S::Of<<E::Machine as Machine<E>>::Cell<T>>>,
+    cells: MaybeUninit<S::Of<CellOf<E, T>>>,
     pub(crate) number: u32,
 }
 

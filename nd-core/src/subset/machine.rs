@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 
-use super::{Lanes, Val};
+use super::{KernelFunction, Lanes, Val};
 use crate::dual::Slope;
 use crate::ir::tracer::{self, Tracer};
 use crate::ir::{Access, Expr, Instr, Memory};
@@ -58,13 +58,8 @@ pub trait Machine<E: Executor> {
     fn assign<T: Compute, const MASKED: bool>(target: &mut Value<E, T>, value: Value<E, T>, active: Mask<E>);
     /// Gives the number of a block or loop that it opens.
     fn mark(mark: Mark<E>) -> u32;
-    /// Runs the body of the kernel function with that identity and name.
-    fn invoke<V: Lanes<E>>(
-        id: TypeId,
-        name: &'static str,
-        scope: &mut Scope<E>,
-        body: impl FnOnce(&mut Scope<E>) -> V,
-    ) -> V;
+    /// Runs the body of the kernel function `F`.
+    fn invoke<F: KernelFunction, V: Lanes<E>>(scope: &mut Scope<E>, body: impl FnOnce(&mut Scope<E>) -> V) -> V;
 
     /// Fills a local array of `len` cells, and gives its number.
     ///
@@ -171,14 +166,9 @@ impl Machine<Tracer> for Tracer {
         0
     }
 
-    fn invoke<V: Lanes<Self>>(
-        id: TypeId,
-        name: &'static str,
-        _: &mut Scope<Self>,
-        body: impl FnOnce(&mut Scope<Self>) -> V,
-    ) -> V {
+    fn invoke<F: KernelFunction, V: Lanes<Self>>(_: &mut Scope<Self>, body: impl FnOnce(&mut Scope<Self>) -> V) -> V {
         let (mut result, mut body) = (V::zero(), Some(body));
-        tracer::subroutine(id, name, &mut || {
+        tracer::subroutine(TypeId::of::<F>(), F::NAME, F::IS_RARE, &mut || {
             let scope = &mut Scope::all();
             result.assign::<false>(body.take().expect("it runs once")(scope), scope);
         });

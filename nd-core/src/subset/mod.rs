@@ -31,7 +31,7 @@ pub use indexed::{
     AtomicMax, AtomicMin, AtomicSum, Indexed, Lendable, MemoryOf, ReadOnly, Readable, Tensor, Window, Writable,
 };
 pub use linked::{Linked, link};
-pub use local::{Dim, Entry, Local, list};
+pub use local::{CellOf, Dim, Entry, Local, list};
 pub use machine::{Machine, Mark};
 pub use registers::Registers;
 pub use value::Val;

@@ -1,11 +1,10 @@
 //! The [`Machine`] of the executors whose lanes are in the CPU's registers.
 
-use std::any::TypeId;
 use std::mem::MaybeUninit;
 
 use super::line::Line;
 use super::machine::Mark;
-use super::{Lanes, Machine, Val};
+use super::{KernelFunction, Lanes, Machine, Val};
 use crate::ir::{Access, Memory};
 use crate::kernel::{MapKernel, Region, store_element};
 use crate::lanes::{Compute, Mask, Scope, Value, Vector};
@@ -49,6 +48,12 @@ const fn is_half<T: Element>() -> bool {
 #[inline(always)]
 const fn cell_bytes<E: Vector, T: Element>() -> usize {
     E::LANES * if size_of::<T>() == 8 { 8 } else { 4 }
+}
+
+#[cold]
+#[inline(never)]
+fn seldom<R>(call: impl FnOnce() -> R) -> R {
+    call()
 }
 
 /// What is to be stored over `old`.
@@ -226,18 +231,14 @@ impl<E: Vector> Machine<E> for Registers {
     }
 
     #[inline(always)]
-    fn invoke<V: Lanes<E>>(
-        _: TypeId,
-        _: &'static str,
-        scope: &mut Scope<E>,
-        body: impl FnOnce(&mut Scope<E>) -> V,
-    ) -> V {
+    fn invoke<F: KernelFunction, V: Lanes<E>>(scope: &mut Scope<E>, body: impl FnOnce(&mut Scope<E>) -> V) -> V {
         // A call on plain values is not traced first, so functions that call each other must end as they do in Rust.
         if E::LANES == 1 && !E::any(scope.active) {
             return V::zero();
         }
         // A function of its own, which the compiler inlines if that pays.
-        E::enter(inlined!(move || body(scope)))
+        let call = inlined!(move || E::enter(inlined!(move || body(scope))));
+        if const { F::IS_RARE } { seldom(call) } else { call() }
     }
 
     #[inline(always)]

@@ -61,6 +61,7 @@ fn lgamma_near_root(x: f64) -> f64 {
 
 /// The terms of the reflection cancel, so f32 takes it in f64 too.
 #[kernel]
+#[cold]
 fn lgamma_of_negative(x: f64) -> f64 {
     if x > -1e-20 {
         return -(-x).ln();
@@ -153,17 +154,19 @@ fn digamma_of_positive<T: Real>(x: T) -> T {
     }
 }
 
+#[kernel]
+#[cold]
+fn digamma_of_negative(x: f64) -> f64 {
+    let (sin, cos) = half_turns(x);
+    if x == x.floor() { f64::NAN } else { digamma_of_positive(1.0 - x) - PI * cos / sin }
+}
+
 /// ψ(x) = Γ′(x) / Γ(x). It is ∓∞ at ±0, and NaN at the negative integers. Error: @digamma@.
 ///
 /// Between those integers it has roots. Within 0.001 of 0 there, the error is that of a result of 0.001.
 #[kernel]
 pub fn digamma<T: Real>(x: T) -> T {
-    if !(x < 0.0) {
-        return digamma_of_positive(x);
-    }
-    let wide = x as f64;
-    let (sin, cos) = half_turns(wide);
-    if x == x.floor() { T::NAN } else { (digamma_of_positive(1.0 - wide) - PI * cos / sin) as T }
+    if x < 0.0 { digamma_of_negative(x as f64) as T } else { digamma_of_positive(x) }
 }
 
 /// The scaled Lanczos sum L(x) for x > 0, with which Γ(x) = L(x)·((x + g − ½) / e)^(x − ½).

@@ -29,7 +29,7 @@ pub struct Interpreter(step::Code);
 impl Interpreter {
     /// Prepares a program. It may panic if that is not valid.
     pub fn new(program: &Program) -> Self {
-        Self(lower::lower(program))
+        Self(lower::lower(&program.promoted()))
     }
 
     /// Runs the program on some items, and writes every element of each output even if they fault.
