@@ -17,7 +17,7 @@ from accuracy import Array, run
 
 Real = Any
 LANCZOS_G = 6.024680040776729583740234375
-# Beyond this shape mpmath takes minutes for an incomplete gamma function.
+# The exact series has about that many terms.
 LARGEST_SHAPE = 2e4
 
 

@@ -1,7 +1,7 @@
 //! Small matrices, one for each item.
 //!
 //! They are fixed-size arrays of rows. A launch takes those of up to 4 × 4 straight from the last axes of arrays. For
-//! larger ones, write a kernel function that has [`load()`] and [`store()`] around the call.
+//! larger ones, write a kernel function that has [`load`] and [`store`] around the call.
 //!
 //! Of a symmetric matrix only the lower triangle is read. All methods are backward stable: their measured residuals
 //! are below 10 N ε times the norms of the operands.
@@ -23,7 +23,7 @@ pub fn load<T: Real, const M: usize, const N: usize>(from: &Tensor<T, 2>) -> [[T
     a
 }
 
-/// The reverse of [`load()`].
+/// The reverse of [`load`].
 #[kernel]
 pub fn store<T: Real, const M: usize, const N: usize>(a: &[[T; N]; M], to: &mut Tensor<T, 2>) {
     for row in 0..M {

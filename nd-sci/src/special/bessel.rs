@@ -19,7 +19,7 @@ fn scaled_far<T: Real>(x: T) -> T {
     bessel_far(inverse_root * inverse_root) * inverse_root
 }
 
-/// I₀(x). Error: @bessel_i0@.
+/// I₀(x). Error: 2.6e-7 in f32, 5.9e-16 in f64.
 #[kernel]
 pub fn bessel_i0<T: Real>(x: T) -> T {
     let size = x.abs().minimum(1000.0);
@@ -32,7 +32,7 @@ pub fn bessel_i0<T: Real>(x: T) -> T {
     }
 }
 
-/// e^−|x| I₀(x), which does not overflow. Error: @bessel_i0e@.
+/// e^−|x| I₀(x), which does not overflow. Error: 2.4e-7 in f32, 4.5e-16 in f64.
 #[kernel]
 pub fn bessel_i0e<T: Real>(x: T) -> T {
     if x.abs() < FAR as T { near(x) * (-x.abs()).exp() } else { scaled_far(x.abs()) }
@@ -53,7 +53,7 @@ fn log_by_parts<T: Real>(x: T) -> T {
     result
 }
 
-/// ln I₀(x), which does not overflow. Error: @log_bessel_i0@.
+/// ln I₀(x), which does not overflow. Error: 2.5e-7 in f32, 4.8e-16 in f64.
 #[kernel]
 pub fn log_bessel_i0<T: Real>(x: T) -> T {
     let size = x.abs();
@@ -61,7 +61,7 @@ pub fn log_bessel_i0<T: Real>(x: T) -> T {
     log_by_parts(size.minimum(T::MAX)) + rest
 }
 
-/// ln I₀(x) − |x|, as in the likelihood of Rician noise. Error: @log_bessel_i0e@.
+/// ln I₀(x) − |x|, as in the likelihood of Rician noise. Error: 2.0e-7 in f32, 3.9e-16 in f64.
 #[kernel]
 pub fn log_bessel_i0e<T: Real>(x: T) -> T {
     let size = x.abs();

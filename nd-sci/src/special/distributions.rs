@@ -25,7 +25,7 @@ fn standardised<T: Real>(x: T, mean: T, std: T) -> (T, T) {
     (z.clamp(-60.0, 60.0), if low.abs() < 1e-3 { low } else { 0.0 })
 }
 
-/// The density of the normal distribution. Error: @normal_pdf@.
+/// The density of the normal distribution. Error: 2.7e-7 in f32, 5.7e-16 in f64.
 #[kernel]
 pub fn normal_pdf<T: Real>(x: T, mean: T, std: T) -> T {
     let (z, low) = standardised(x, mean, std);
@@ -35,14 +35,15 @@ pub fn normal_pdf<T: Real>(x: T, mean: T, std: T) -> T {
     root * (1.0 - z.mul_add(low, 0.5 * square_low)) / SQRT_TAU as T / std * root
 }
 
-/// The logarithm of [`normal_pdf()`]. Error, relative to the largest of the result, ln `std` and 1: @normal_log_pdf@.
+/// The logarithm of [`normal_pdf()`].
+/// Error, relative to the largest of the result, ln `std` and 1: 2.2e-7 in f32, 4.1e-16 in f64.
 #[kernel]
 pub fn normal_log_pdf<T: Real>(x: T, mean: T, std: T) -> T {
     let z = (x - mean) / positive(std);
     (z * -0.5).mul_add(z, -(std.ln() + LOG_SQRT_TAU as T))
 }
 
-/// The probability that a normal value is at most x. Error: @normal_cdf@.
+/// The probability that a normal value is at most x. Error: 2.4e-7 in f32, 5.2e-16 in f64.
 #[kernel]
 pub fn normal_cdf<T: Real>(x: T, mean: T, std: T) -> T {
     const SINGLE_LOW: f64 = FRAC_1_SQRT_2 - FRAC_1_SQRT_2 as f32 as f64;
@@ -55,7 +56,7 @@ pub fn normal_cdf<T: Real>(x: T, mean: T, std: T) -> T {
     t.erfc() * (0.5 - t.maximum(0.0) * low)
 }
 
-/// The x at which [`normal_cdf()`] is p. Error of its distance from the mean: @normal_quantile@.
+/// The x at which [`normal_cdf()`] is p. Error of its distance from the mean: 2.4e-7 in f32, 5.5e-16 in f64.
 #[kernel]
 pub fn normal_quantile<T: Real>(p: T, mean: T, std: T) -> T {
     (erfcinv(p + p) * -SQRT_2 as T).mul_add(positive(std), mean)
@@ -63,7 +64,7 @@ pub fn normal_quantile<T: Real>(p: T, mean: T, std: T) -> T {
 
 /// The logarithm of the density of the gamma distribution, whose mean is `shape * scale`. It is −∞ below 0.
 ///
-/// Error, relative to the largest of the result, ln x and 1: @gamma_log_pdf@.
+/// Error, relative to the largest of the result, ln x and 1: 3.5e-7 in f32, 6.6e-16 in f64.
 #[kernel]
 pub fn gamma_log_pdf<T: Real>(x: T, shape: T, scale: T) -> T {
     let (z, low) = two_quotient(x, 0.0, scale);
@@ -81,7 +82,8 @@ pub fn gamma_log_pdf<T: Real>(x: T, shape: T, scale: T) -> T {
     }
 }
 
-/// The density of the gamma distribution, whose mean is `shape * scale`. It is 0 below 0. Error: @gamma_pdf@.
+/// The density of the gamma distribution, whose mean is `shape * scale`. It is 0 below 0.
+/// Error: 4.4e-6 in f32, 2.2e-13 in f64.
 #[kernel]
 pub fn gamma_pdf<T: Real>(x: T, shape: T, scale: T) -> T {
     let log = gamma_log_pdf(x, shape, scale);
@@ -92,7 +94,7 @@ pub fn gamma_pdf<T: Real>(x: T, shape: T, scale: T) -> T {
     }
 }
 
-/// The probability that a value of the gamma distribution is at most x. Error: @gamma_cdf@.
+/// The probability that a value of the gamma distribution is at most x. Error: 2.1e-6 in f32, 1.4e-13 in f64.
 #[kernel]
 pub fn gamma_cdf<T: Real>(x: T, shape: T, scale: T) -> T {
     let (z, low) = two_quotient(x.maximum(0.0), 0.0, positive(scale));

@@ -76,7 +76,7 @@ fn lgamma_of_negative(x: f64) -> f64 {
     }
 }
 
-/// ln |Γ(x)|, which is ∞ at 0 and the negative integers. Error, near its roots too: @lgamma@.
+/// ln |Γ(x)|, which is ∞ at 0 and the negative integers. Error, near its roots too: 3.5e-7 in f32, 1.2e-14 in f64.
 #[kernel]
 pub fn lgamma<T: Real>(x: T) -> T {
     let mut result = lgamma_of_positive(x);
@@ -92,7 +92,7 @@ pub(super) fn lgam1p_of_positive<T: Real>(x: T) -> T {
     if x <= 1.5 { between_roots(x) } else { lgamma_of_positive(x + 1.0) }
 }
 
-/// ln |Γ(1 + x)|, accurate near 0. Error: @lgam1p@.
+/// ln |Γ(1 + x)|, accurate near 0. Error: 6.4e-7 in f32, 2.3e-14 in f64.
 #[kernel]
 pub fn lgam1p<T: Real>(x: T) -> T {
     if x >= 0.0 {
@@ -122,7 +122,7 @@ fn gamma_factors<T: Real>(x: T) -> (T, T) {
     }
 }
 
-/// Γ(x). It is ±∞ at ±0, and NaN at the negative integers. Error: @gamma@.
+/// Γ(x). It is ±∞ at ±0, and NaN at the negative integers. Error: 3.5e-7 in f32, 6.1e-16 in f64.
 #[kernel]
 pub fn gamma<T: Real>(x: T) -> T {
     let (first, second) = gamma_factors(x.abs());
@@ -161,7 +161,7 @@ fn digamma_of_negative(x: f64) -> f64 {
     if x == x.floor() { f64::NAN } else { digamma_of_positive(1.0 - x) - PI * cos / sin }
 }
 
-/// ψ(x) = Γ′(x) / Γ(x). It is ∓∞ at ±0, and NaN at the negative integers. Error: @digamma@.
+/// ψ(x) = Γ′(x) / Γ(x). It is ∓∞ at ±0, and NaN at the negative integers. Error: 1.9e-7 in f32, 3.5e-15 in f64.
 ///
 /// Between those integers it has roots. Within 0.001 of 0 there, the error is that of a result of 0.001.
 #[kernel]
@@ -171,7 +171,7 @@ pub fn digamma<T: Real>(x: T) -> T {
 
 /// The scaled Lanczos sum L(x) for x > 0, with which Γ(x) = L(x)·((x + g − ½) / e)^(x − ½).
 ///
-/// Its g is 6.024680040776729583740234375, as in Boost and SciPy. Error: @lanczos_sum_scaled@.
+/// Its g is 6.024680040776729583740234375, as in Boost and SciPy. Error: 8.6e-7 in f32, 1.7e-15 in f64.
 #[kernel]
 pub fn lanczos_sum_scaled<T: Real>(x: T) -> T {
     const G_LESS_HALF: f64 = 5.524_680_040_776_73;

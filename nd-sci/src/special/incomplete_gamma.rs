@@ -12,7 +12,7 @@ use super::gamma_function::{FAR, lgam1p_of_positive, stirling_rest};
 use super::inverse_erf::erfcinv;
 use super::logarithms::log1pmx_over_square;
 
-/// The most rounds of four terms in a sum. None needs over 30.
+/// The most rounds of four terms in a sum, and the most steps of an inverse.
 const ROUNDS: u32 = 64;
 /// Beyond an exponent of this size, its rounding would show in an f32 result.
 pub(super) const STEEP: f64 = 16.0;
@@ -158,13 +158,13 @@ pub(super) fn tails<T: Real>(a: T, x: T) -> (T, T) {
     }
 }
 
-/// P(a, x), the regularised lower incomplete gamma function, for a > 0 and x ≥ 0. Error: @igam@.
+/// P(a, x), the regularised lower incomplete gamma function, for a > 0 and x ≥ 0. Error: 2.1e-6 in f32, 1.4e-13 in f64.
 #[kernel]
 pub fn igam<T: Real>(a: T, x: T) -> T {
     tails(a, x).0
 }
 
-/// Q(a, x) = 1 − P(a, x), accurate where that is small. Error: @igamc@.
+/// Q(a, x) = 1 − P(a, x), accurate where that is small. Error: 2.2e-6 in f32, 1.9e-13 in f64.
 #[kernel]
 pub fn igamc<T: Real>(a: T, x: T) -> T {
     tails(a, x).1
@@ -226,13 +226,13 @@ fn root<T: Real>(a: T, probability: T, of_upper: bool) -> T {
     }
 }
 
-/// The x with P(a, x) = p. Error: @igami@.
+/// The x with P(a, x) = p. Error: 1.4e-6 in f32, 9.9e-14 in f64.
 #[kernel]
 pub fn igami<T: Real>(a: T, p: T) -> T {
     root(a, p, false)
 }
 
-/// The x with Q(a, x) = q. Error: @igamci@.
+/// The x with Q(a, x) = q. Error: 1.3e-6 in f32, 5.8e-14 in f64.
 #[kernel]
 pub fn igamci<T: Real>(a: T, q: T) -> T {
     root(a, q, true)

@@ -16,13 +16,13 @@ fn inverse<T: Real>(p: T, complement: T) -> T {
     (w.sqrt() * factor).copysign(p)
 }
 
-/// The x with erf x = p, for |p| ≤ 1. Error: @erfinv@.
+/// The x with erf x = p, for |p| ≤ 1. Error: 1.9e-7 in f32, 2.9e-16 in f64.
 #[kernel]
 pub fn erfinv<T: Real>(p: T) -> T {
     inverse(p, (-p).mul_add(p, 1.0))
 }
 
-/// The x with erfc x = q, for 0 ≤ q ≤ 2. Error: @erfcinv@.
+/// The x with erfc x = q, for 0 ≤ q ≤ 2. Error: 2.0e-7 in f32, 3.8e-16 in f64.
 #[kernel]
 pub fn erfcinv<T: Real>(q: T) -> T {
     inverse(1.0 - q, q * (2.0 - q))
