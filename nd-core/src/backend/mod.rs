@@ -218,7 +218,7 @@ pub fn size_class(bytes: usize) -> usize {
     bytes.next_multiple_of(step)
 }
 
-/// A kind of device. Wrap one in a [`Device`](crate::Device) to use it.
+/// A kind of device. Wrap one in a [`Device`] to use it.
 ///
 /// Calls may return before their work is done, but must take effect in the order in which they were made. That
 /// includes [`release`](Self::release): memory stays valid for the launches that came before.
