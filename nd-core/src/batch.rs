@@ -1,6 +1,7 @@
 //! Jobs on many items, in chunks and on several devices.
 
 use std::ops::{ControlFlow, Range};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
 use std::time::{Duration, Instant};
 
@@ -129,8 +130,9 @@ impl<'a> Part<'_, 'a> {
 struct Work<'h> {
     total: usize,
     home: &'h Device,
-    /// The items that no worker has taken. It is emptied to stop them.
+    /// The items that no worker has taken.
     left: Mutex<Range<usize>>,
+    is_stopped: AtomicBool,
     results: Mutex<Option<Vec<DynArray>>>,
 }
 
@@ -181,7 +183,7 @@ impl Work<'_> {
                 own = self.take(size);
             }
             // Even no items have results, with a shape.
-            if own.is_empty() && self.total > 0 {
+            if (own.is_empty() && self.total > 0) || self.is_stopped.load(Ordering::Relaxed) {
                 return Ok(());
             }
             let (items, started) = (own.start..own.start + size.min(own.len()), Instant::now());
@@ -217,7 +219,7 @@ impl<'p> Batch<'p> {
     }
 
     /// Calls `report` with the items that are done and their total, on the calling thread, after each chunk. If it
-    /// breaks, no more chunks are started, and the error is of the kind [`Cancelled`](ErrorKind::Cancelled).
+    /// breaks before the end, no more chunks are started, and the error is of the kind [`Cancelled`](ErrorKind::Cancelled).
     pub fn progress(self, report: impl FnMut(usize, usize) -> ControlFlow<()> + 'p) -> Self {
         Self { progress: Some(Box::new(report)), ..self }
     }
@@ -246,17 +248,19 @@ impl<'p> Batch<'p> {
         }
         let twins = self.devices.iter().filter(|_| home.is_host()).filter_map(|device| device.twin().transpose());
         let twins = twins.collect::<Result<Vec<Device>>>()?;
-        let work = &Work { total, home, left: Mutex::new(0..total), results: Mutex::default() };
+        let work =
+            &Work { total, home, left: Mutex::new(0..total), is_stopped: false.into(), results: Mutex::default() };
         let (sender, receiver) = mpsc::channel::<Result<usize>>();
         let (chunk, mut outcome, mut done) = (self.chunk, Ok(()), 0);
         std::thread::scope(|scope| {
-            // Dropped on a panic too, so that the workers soon end.
-            let _stop = Stop(work);
+            let _stop = StopOnPanic(&work.is_stopped);
             let start = |device: &Device| {
                 let (device, sender) = (device.clone(), sender.clone());
                 scope.spawn(move || {
-                    let (_stop, worker) =
-                        (Stop(work), Worker { device, shared: Mutex::default(), originals: Default::default() });
+                    let (_stop, worker) = (
+                        StopOnPanic(&work.is_stopped),
+                        Worker { device, shared: Mutex::default(), originals: Default::default() },
+                    );
                     if let Err(error) = work.serve(&worker, chunk, job, |items| _ = sender.send(Ok(items))) {
                         _ = sender.send(Err(error));
                     }
@@ -275,7 +279,7 @@ impl<'p> Batch<'p> {
                     }
                 });
                 if outcome.is_err() {
-                    work.take(usize::MAX);
+                    work.is_stopped.store(true, Ordering::Relaxed);
                 }
             }
             workers
@@ -288,11 +292,11 @@ impl<'p> Batch<'p> {
     }
 }
 
-/// Takes all items that are left when it is dropped.
-struct Stop<'w, 'h>(&'w Work<'h>);
+/// Stops the workers if its thread panics.
+struct StopOnPanic<'w>(&'w AtomicBool);
 
-impl Drop for Stop<'_, '_> {
+impl Drop for StopOnPanic<'_> {
     fn drop(&mut self) {
-        self.0.take(usize::MAX);
+        self.0.fetch_or(std::thread::panicking(), Ordering::Relaxed);
     }
 }

@@ -50,6 +50,7 @@ fn every_op_has_its_derivative() {
 #[test]
 fn singular_points_spoil_no_other_derivative() {
     assert_eq!(sloped("a^2 + b")(0.0, 1.0), [1.0, 0.0, 1.0]);
+    assert_eq!(sloped("b + 1/(1 + exp(a*b))")(800.0, 2.0), [2.0, 0.0, 1.0]);
     assert_eq!(sloped("a^2")(-3.0, 1.0), [9.0, -6.0, 0.0]);
     assert_eq!(sloped("a^b")(0.0, 2.5), [0.0; 3]);
     assert_eq!(sloped("sqrt(a + 0*b) + b")(0.0, 1.0), [1.0, f64::INFINITY, 1.0]);

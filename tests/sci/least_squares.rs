@@ -12,6 +12,7 @@ on_each_backend!(
     a_line_has_its_closed_form,
     bounds_fixed_parameters_and_constraints,
     only_a_minimum_is_called_converged,
+    awkward_models_are_solved,
     many_parameters_and_observations,
 );
 
@@ -148,6 +149,38 @@ fn only_a_minimum_is_called_converged(device: &Device) {
     assert_eq!(status("sqrt(a) + b*x", [0.0, 0.5], 500), Status::Stalled);
 }
 
+fn awkward_models_are_solved(device: &Device) {
+    let times = [0.0, 0.5, 1.0, 2.0, 4.0, 8.0];
+    let fit = |text: &str, x: [f64; 6], model: fn(f64) -> f64| {
+        Fit::model_text(text, ["a", "b", "c"], ["x"], &array(x, device), &array(x.map(model), device))
+    };
+    let check = |fits: nd4rs::Result<Fits<f64>>, expected: [f64; 3]| {
+        assert_eq!(fits.as_ref().unwrap().statuses().unwrap(), [Status::Converged], "{expected:?}");
+        assert_near(&fits.unwrap().parameters.to_vec().unwrap(), &expected, 1e-6, "an awkward model");
+    };
+    // At x = 0 these pass through infinity.
+    check(
+        fit("a/(1 + (b/x)^c)", times, |x| 3.0 / (1.0 + (1.5 / x).powi(2))).levenberg_marquardt([2.0, 1.0, 1.0]),
+        [3.0, 1.5, 2.0],
+    );
+    check(
+        fit("a*exp(-b/x) + c", times, |x| 3.0 * (-2.0 / x).exp()).levenberg_marquardt([2.0, 1.0, 1.0]),
+        [3.0, 2.0, 0.0],
+    );
+    // A start that is far above the answer, and a NaN without weight.
+    let (line, padded) = ("a*x + b + c*x*x", [0.0, 0.5, 1.0, 2.0, 4.0, f64::NAN]);
+    let weighted = fit(line, padded, |x| 2.0 * x + 1.0).weights(&array([1.0, 1.0, 1.0, 1.0, 1.0, 0.0], device));
+    check(weighted.levenberg_marquardt([1e12; 3]), [2.0, 1.0, 0.0]);
+
+    // The normal equations cannot tell a from b.
+    let fits = fit(line, times.map(|x| x + 1e13), |x| 2.0 * (x - 1e13)).fixed([2]).levenberg_marquardt([1.0, 1.0, 0.0]);
+    assert_ne!(fits.unwrap().statuses().unwrap(), [Status::Converged]);
+    // A bound may take another parameter's effect, but excuses none that never had any.
+    let peak = || fit("a*exp(-(x - b)^2) + c", times, |_| -0.5).bounds([0.0, -1e3, 0.0], [1e3; 3]);
+    assert_eq!(peak().levenberg_marquardt([1.0, 2.0, 1.0]).unwrap().statuses().unwrap(), [Status::Converged]);
+    assert_eq!(peak().levenberg_marquardt([1.0, 100.0, 1.0]).unwrap().statuses().unwrap(), [Status::Stalled]);
+}
+
 /// A cosine series.
 #[kernel]
 fn series(x: f64, p: &[f64; 32]) -> f64 {
@@ -164,9 +197,15 @@ fn many_parameters_and_observations(device: &Device) {
     let y =
         NDArray::from_fn([2, 10_000], device, |at| series(at[1] as f64 * std::f64::consts::PI / 9999.0, &truth[at[0]]))
             .unwrap();
-    let fits = Fit::model(series::KERNEL, &x, &y).levenberg_marquardt([0.0; 32]).unwrap();
-    assert_eq!(fits.statuses().unwrap(), [Status::Converged; 2]);
-    assert_near(&fits.parameters.to_vec().unwrap(), truth.as_flattened(), 1e-8, "a kernel function");
+    // It takes minutes to build with assertions.
+    #[cfg(not(debug_assertions))]
+    {
+        let fits = Fit::model(series::KERNEL, &x, &y).levenberg_marquardt([0.0; 32]).unwrap();
+        assert_eq!(fits.statuses().unwrap(), [Status::Converged; 2]);
+        assert_near(&fits.parameters.to_vec().unwrap(), truth.as_flattened(), 1e-8, "a kernel function");
+    }
+    let line = Fit::model_text("a + b*x", ["a", "b"], ["x"], &x, &(&x * 2.0 - 1.0)).levenberg_marquardt([1.0, 1.0]);
+    assert_near(&line.unwrap().parameters.to_vec().unwrap(), &[-1.0, 2.0], 1e-7, "a long line");
 
     let names: Vec<String> = (0..32).map(|at| format!("p{at}")).collect();
     let text = format!("exp({})", (0..32).map(|at| format!("p{at}*cos(x*{at})")).collect::<Vec<_>>().join(" + "));

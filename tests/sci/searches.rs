@@ -89,7 +89,7 @@ fn standard_functions(device: &Device) {
 
 fn only_a_minimum_is_called_converged(device: &Device) {
     let text = "bowl = (a - 2)^2 + (b - 3)^2
-        k == 0 ? bowl : k == 1 ? nan : k == 2 ? (a > 1.5 ? nan : bowl) : k == 3 ? -a - b*b : k == 4 ? 7 : abs(a - 2) + abs(b - 3)";
+        k == 0 ? bowl : k == 1 ? nan : k == 2 ? (a > 1.5 ? nan : bowl) : k == 3 ? -a - b*b : k == 4 ? max(-7, -a - b) : abs(a - 2) + abs(b - 3)";
     let kinds = NDArray::arange(0.0, 6.0, 1.0, device).unwrap().insert_axis(1).unwrap();
     let fit = || Fit::objective_text(text, ["a", "b"], ["k"], &kinds);
     for (method, fits) in each_method(&fit(), [1.0, 1.0].into()) {

@@ -92,6 +92,7 @@ fn edges_of_the_domains() {
             ("normal_quantile", &[0.0, 0.0, 1.0], -INF), ("normal_quantile", &[0.5, 3.0, 1.0], 3.0),
             ("gamma_pdf", &[-1.0, 2.0, 1.0], 0.0), ("gamma_pdf", &[0.0, 0.5, 1.0], INF), ("gamma_pdf", &[0.0, 1.0, 1.0], 1.0),
             ("gamma_pdf", &[0.0, 2.0, 1.0], 0.0), ("gamma_pdf", &[INF, 2.0, 1.0], 0.0), ("gamma_pdf", &[1.0, 2.0, 0.0], NAN),
+            ("gamma_cdf", &[1e38, 10.0, 0.1], 1.0),
             ("gamma_cdf", &[-1.0, 2.0, 1.0], 0.0), ("gamma_cdf", &[INF, 20.0, 1.0], 1.0), ("gamma_cdf", &[1.0, 2.0, -1.0], NAN),
         ];
         let functions = functions::<T>();

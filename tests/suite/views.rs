@@ -38,6 +38,7 @@ fn views_share_storage() {
         (x.permute([2, 0, -2]).unwrap().slice(s![1, .., 2]), vec![2], vec![9, 21]),
         (x.t().slice(s![3, 0]), vec![2], vec![3, 15]),
         (x.flip([0, 2]).unwrap().slice(s![0, 0]), vec![4], vec![15, 14, 13, 12]),
+        (x.diagonal().unwrap(), vec![2, 3], vec![0, 5, 10, 12, 17, 22]),
         (x.slice(s![1]).diagonal().unwrap(), vec![3], vec![12, 17, 22]),
         (x.slice(s![..1, 1..2, ..2]).squeeze(..).unwrap().insert_axis(-1).unwrap(), vec![2, 1], vec![4, 5]),
         (x.slice(s![0, 0, 1..3]).broadcast_to([2, 2]).unwrap(), vec![2, 2], vec![1, 2, 1, 2]),

@@ -43,7 +43,7 @@ macro_rules! shared_views {
             $this.with_layout("insert_axis", |layout| layout.insert_axis(axis.to_isize()))
         }
 
-        /// The main diagonal of a matrix.
+        /// The main diagonal of a matrix, or of each matrix in the last two axes.
         pub fn diagonal($this: $Receiver) -> Result<Self> {
             $this.with_layout("diagonal", Layout::diagonal)
         }

@@ -53,7 +53,9 @@ pub enum Slope<E: Executor, T: Compute> {
     One,
     MinusOne,
     Finite(Value<E, T>),
-    /// It can be infinite at a finite result, as that of √x is at 0. A derivative of zero then stays zero.
+    /// It is zero at an infinite operand, as that of eˣ is at −∞. An infinite derivative then becomes zero.
+    Fading(Value<E, T>),
+    /// Likewise, and it can be infinite at a finite result, as that of √x is at 0. A derivative of zero stays zero.
     Steep(Value<E, T>),
 }
 
@@ -61,13 +63,15 @@ impl<E: Executor, T: Compute> Slope<E, T> {
     /// `sum + self * tangent`, for floats.
     #[inline(always)]
     fn add_to(self, sum: Option<Value<E, T>>, tangent: Value<E, T>) -> Value<E, T> {
-        let factor = match (self, sum) {
+        let unless_zero = inlined!(|other: Value<E, T>, own| other.eq(Value::of(0)).select(Value::of(0), own));
+        let (factor, tangent) = match (self, sum) {
             (Self::One, None) => return tangent,
             (Self::MinusOne, None) => return E::unary(Unary::Neg, tangent),
             (Self::One, Some(sum)) => return E::binary(Binary::Add, sum, tangent),
             (Self::MinusOne, Some(sum)) => return E::binary(Binary::Sub, sum, tangent),
-            (Self::Finite(factor), _) => factor,
-            (Self::Steep(factor), _) => tangent.eq(Value::of(0)).select(tangent, factor),
+            (Self::Finite(factor), _) => (factor, tangent),
+            (Self::Fading(factor), _) => (factor, unless_zero(factor, tangent)),
+            (Self::Steep(factor), _) => (unless_zero(tangent, factor), unless_zero(factor, tangent)),
         };
         match sum {
             None => E::binary(Binary::Mul, factor, tangent),
@@ -206,7 +210,7 @@ impl<E: Executor> Executor for Dual<E> {
             None => Slope::One,
         });
         let by_second = inlined!(|| match (op, inverse) {
-            (_, Some(inverse)) => Slope::Finite(E::binary(Binary::Mul, E::unary(Unary::Neg, result.value), inverse)),
+            (_, Some(inverse)) => Slope::Fading(E::binary(Binary::Mul, E::unary(Unary::Neg, result.value), inverse)),
             (Binary::Add, _) => Slope::One,
             (Binary::Sub, _) => Slope::MinusOne,
             (Binary::Mul, _) => Slope::Finite(a.value),

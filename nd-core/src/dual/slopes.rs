@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, SQRT_2};
 
-use super::Slope::{Finite, Steep};
+use super::Slope::{Fading, Finite, Steep};
 use crate::formula::math::{self, pick};
 use crate::lanes::{Executor, Real, Value};
 use crate::subset::Machine;
@@ -35,9 +35,9 @@ macro_rules! slopes {
 }
 
 slopes! { y;
-    exp(x) Finite(y);
-    exp2(x) Finite(y * LN_2);
-    expm1(x) Finite(math::exp(x));
+    exp(x) Fading(y);
+    exp2(x) Fading(y * LN_2);
+    expm1(x) Fading(math::exp(x));
     log(x) Steep(inverse(x));
     log2(x) Steep(inverse(x) * LOG2_E);
     log10(x) Steep(inverse(x) * LOG10_E);
@@ -47,24 +47,24 @@ slopes! { y;
     tan(x) Finite(y.mul_add(y, 1.0));
     asin(x) Steep(inverse(one_minus_square(x).sqrt()));
     acos(x) Steep(-inverse(one_minus_square(x).sqrt()));
-    atan(x) Finite(inverse(x.mul_add(x, 1.0)));
+    atan(x) Fading(inverse(x.mul_add(x, 1.0)));
     sinh(x) Finite(math::cosh(x));
     cosh(x) Finite(math::sinh(x));
-    tanh(x) Finite(bell(x + x) * 4.0);
+    tanh(x) Fading(bell(x + x) * 4.0);
     asinh(x) Finite(inverse(math::hypot(x, Value::of(1))));
     acosh(x) Steep(inverse((x - 1.0).sqrt() * (x + 1.0).sqrt()));
     atanh(x) Steep(inverse(one_minus_square(x)));
     cbrt(x) Steep(inverse(y * y * 3.0));
-    erf(x) Finite(math::exp(-x * x) * FRAC_2_SQRT_PI);
-    erfc(x) Finite(math::exp(-x * x) * -FRAC_2_SQRT_PI);
-    sigmoid(x) Finite(bell(x));
-    softplus(x) Finite(math::sigmoid(x));
+    erf(x) Fading(math::exp(-x * x) * FRAC_2_SQRT_PI);
+    erfc(x) Fading(math::exp(-x * x) * -FRAC_2_SQRT_PI);
+    sigmoid(x) Fading(bell(x));
+    softplus(x) Fading(math::sigmoid(x));
     swish(x) Finite(x.mul_add(bell(x), math::sigmoid(x)));
     gelu(x) Finite((x * (FRAC_2_SQRT_PI / SQRT_2)).mul_add(math::exp(x * x * -0.5), math::erfc(x / -SQRT_2)) * 0.5);
     elu(x, alpha)
         Finite(x.lt(0.0).select(math::exp(x) * alpha, Value::of(1))), Finite(math::expm1(x.at_most(0.0)));
     pow(x, power)
-        Steep(power_slope(x, power, y)), Finite(x.gt(0.0).select(y * math::log(x), Value::of(0)));
+        Steep(power_slope(x, power, y)), Steep((x.gt(0.0) & y.ne(0.0)).select(y * math::log(x), Value::of(0)));
     atan2(a, b) Finite(over_square(b, math::hypot(a, b))), Finite(over_square(-a, math::hypot(a, b)));
     hypot(a, b) Finite(y.eq(0.0).select(y, a / y)), Finite(y.eq(0.0).select(y, b / y));
 }

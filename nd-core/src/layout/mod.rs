@@ -234,12 +234,13 @@ impl Layout {
         Ok(layout)
     }
 
-    /// The main diagonal of a matrix.
+    /// The main diagonal of the last two axes.
     pub fn diagonal(&self) -> Result<Self> {
-        let &[rows, columns] = &self.shape[..] else {
+        let (&[.., rows, columns], &[.., down, across]) = (&self.shape[..], &self.strides[..]) else {
             bail!(Shape, "the shape {:?} is not that of a matrix", self.shape);
         };
-        Ok(Self::from_axes([(rows.min(columns), self.strides[0] + self.strides[1])].into_iter(), self.offset))
+        let leading = self.axes().take(self.shape.len() - 2);
+        Ok(Self::from_axes(leading.chain([(rows.min(columns), down + across)]), self.offset))
     }
 
     /// How many sub-arrays span `axes`.

@@ -9,6 +9,9 @@ use super::results::{CONVERGED, INVALID, RUNNING, STALLED};
 use crate::compensated::plus;
 use crate::matrix::{cholesky_solve, factorise};
 
+/// A part of the cost that is not much to gain.
+const SLIGHT: f64 = 1e-6;
+
 #[kernel]
 #[derive(Clone, Copy)]
 pub struct Marquardt<T: Real, const P: usize> {
@@ -33,8 +36,6 @@ pub struct Marquardt<T: Real, const P: usize> {
 #[derive(Clone, Copy)]
 struct Pass<T: Real, const P: usize> {
     cost: T,
-    /// Σ w·y², which bounds the rounding of the residuals.
-    signal: T,
     descent: [T; P],
 }
 
@@ -51,13 +52,18 @@ fn linearise<T: Real, const P: usize, Model: Fn(&Tensor<T, 3>, (usize, usize, T,
     // Variables of this function need no masks.
     let mut normal: [[T; P]; P];
     let mut descent: [T; P];
-    let (mut cost, mut signal): ((T, T), T) = ((0.0, 0.0), 0.0);
+    let mut cost: (T, T) = (0.0, 0.0);
     for at in 0..observed.len() {
-        let (weight, given) = (weights[[weight_row, at]], observed[at]);
-        let y = if weight == 0.0 { weight } else { given };
-        let (value, slopes) = Model(x, (x_row, at, y, trial));
-        let residual = y - value;
-        (cost, signal) = (plus(cost, weight * residual * residual), (weight * y).mul_add(y, signal));
+        let (weight, y) = (weights[[weight_row, at]], observed[at]);
+        let (value, mut slopes) = Model(x, (x_row, at, y, trial));
+        let mut residual = y - value;
+        if weight == 0.0 {
+            residual = 0.0;
+            for row in 0..P {
+                slopes[row] = 0.0;
+            }
+        }
+        cost = plus(cost, weight * residual * residual);
         for row in 0..P {
             let weighted = weight * slopes[row];
             descent[row] = weighted.mul_add(residual, descent[row]);
@@ -71,7 +77,7 @@ fn linearise<T: Real, const P: usize, Model: Fn(&Tensor<T, 3>, (usize, usize, T,
             state.normal[row][column] = normal[row][column];
         }
     }
-    Pass::<T, P> { cost: cost.0, signal, descent }
+    Pass::<T, P> { cost: cost.0, descent }
 }
 
 /// Adds a residual for each constraint that the trial violates.
@@ -169,15 +175,18 @@ fn advance<T: Real, const P: usize>(
 ) -> u8 {
     let mut is_held: [bool; P];
     let mut descent: [T; P];
-    let (mut is_bound, mut is_flat, mut memory): (bool, bool, T) = (false, false, 1.0);
+    let (mut is_bound, mut has_dead, mut has_flat, mut memory): (bool, bool, bool, T) = (false, false, false, 1.0);
     for at in 0..P {
         let (value, slope, is_free) = (problem.best[at], state.descent[at], problem.low[at] < problem.high[at]);
         let is_pressed = ((value <= problem.low[at]) & (slope < 0.0)) | ((value >= problem.high[at]) & (slope > 0.0));
-        is_held[at] = !is_free | is_pressed | (state.diagonal[at] == 0.0);
-        let excess = state.metric[at] / state.diagonal[at];
+        let (is_flat, excess) = (is_free & (state.diagonal[at] == 0.0), state.metric[at] / state.diagonal[at]);
+        is_held[at] = !is_free | is_pressed | is_flat;
         (descent[at], memory) = if is_held[at] { (0.0, memory) } else { (slope, memory.maximum(excess)) };
-        (is_bound, is_flat) = (is_bound | (is_free & is_pressed), is_flat | (is_free & (state.diagonal[at] == 0.0)));
+        is_bound |= is_free & is_pressed;
+        (has_dead, has_flat) = (has_dead | (is_flat & (state.metric[at] == 0.0)), has_flat | is_flat);
     }
+    // A parameter without effect makes a plateau, unless it has lost that to another's bound, such as a height of 0.
+    let is_plateau = (has_dead | (has_flat & !is_bound)) & (problem.cost > 0.0);
     // A damped step may be small only because of its damping, so the Gauss-Newton step has the last word.
     let (mut is_check, mut status) = (false, RUNNING);
     loop {
@@ -188,19 +197,25 @@ fn advance<T: Real, const P: usize>(
         }
         let mut is_sound = factorise_free(state, &is_held, &added, 0.0);
         let mut step = cholesky_solve(&state.normal, descent);
-        let (mut gain, mut withheld, mut is_small): (T, T, bool) = (0.0, 0.0, true);
+        let (mut gain, mut withheld): (T, T) = (0.0, 0.0);
         for at in 0..P {
-            (gain, withheld) =
-                (step[at].mul_add(descent[at], gain), (added[at] * step[at]).mul_add(step[at], withheld));
-            is_small &= step[at].abs() <= step_tolerance * (problem.best[at].abs() + problem.scale[at]);
+            gain = step[at].mul_add(descent[at], gain);
+            withheld = (added[at] * step[at]).mul_add(step[at], withheld);
         }
         is_sound &= gain.is_finite();
+        // The scale may be far above the answer, so it excuses no step that would still gain much.
+        let floor = ((gain <= SLIGHT as T * problem.cost) | (status == STALLED)) as T;
+        let (mut is_small, is_all) = (true, !is_check | (withheld <= least_gain));
+        for at in 0..P {
+            // Where a pivot is mostly the ridge, that may be all that keeps the step small.
+            is_small &= is_all | is_held[at] | (state.normal[at][at] * state.normal[at][at] > 8.0 * added[at]);
+            is_small &= step[at].abs() <= step_tolerance * floor.mul_add(problem.scale[at], problem.best[at].abs());
+        }
         let is_close = is_sound && (is_small || gain <= least_gain);
         // That is a bound of the Gauss-Newton step's gain, which often spares working it out.
         let is_sure = is_check || withheld.mul_add(state.damping * memory / ridge, gain) <= least_gain;
         if is_close && is_sure {
-            // Where a parameter has no effect, there is no minimum but a plateau.
-            status = if is_flat && !is_bound && problem.cost > 0.0 { STALLED } else { CONVERGED };
+            status = if is_plateau { STALLED } else { CONVERGED };
         }
         if is_check || (is_close && is_sure) {
             break;
@@ -258,7 +273,11 @@ pub fn step<
     } else {
         (state.damping, state.growth) = ((state.damping * state.growth).maximum(T::EPSILON), 2.0 * state.growth);
         // No step can show a gain that is below the rounding of the cost.
-        let noise = 8.0 * T::EPSILON * problem.cost.sqrt() * pass.signal.maximum(problem.cost).sqrt();
+        let (weight_row, mut signal) = (row_of(problem.number, weights.dim(0)), problem.cost);
+        for at in 0..observed.len() {
+            signal += (weights[[weight_row, at]] * observed[at] * observed[at]).max(0.0);
+        }
+        let noise = 8.0 * T::EPSILON * problem.cost.sqrt() * signal.sqrt();
         least_gain = (settings.cost_tolerance * problem.cost).maximum(noise);
     }
     let ridge = T::EPSILON * ((4 * P) as T + (observed.len() as T).sqrt());

@@ -127,7 +127,7 @@ impl<'a, T: Real, K, D> Fit<'a, T, K, D> {
         Self { definition, inputs, options, batch: RefCell::new(None), kind: PhantomData }
     }
 
-    /// Gives each observation a weight, in the shape `[n]` or `[problems, n]`. With a weight of 0, y may be NaN.
+    /// Gives each observation a weight, in the shape `[n]` or `[problems, n]`. One of weight 0 may be NaN.
     pub fn weights(mut self, weights: &View<'a, T>) -> Self
     where
         K: Summed,
@@ -151,7 +151,7 @@ impl<'a, T: Real, K, D> Fit<'a, T, K, D> {
 
     /// Gives a typical change of each parameter: the first step of the optimisers without derivatives, and the floor
     /// of the step tolerance. By default, and where it is 0, it is a tenth of the start, or all of it between two
-    /// finite bounds. For a start of 0 it is 0.1. A first step is at most a quarter of the way between the bounds.
+    /// finite bounds. A first step is 0.1 from a start of 0, and at most a quarter of the way between the bounds.
     pub fn scales(mut self, scales: impl Into<PerParameter<'a, T>>) -> Self {
         self.options.limits.scale = scales.into();
         self
@@ -247,8 +247,9 @@ impl<T: Real, D: Definition<T>> Fit<'_, T, LeastSquares, D> {
 
     /// The covariance of fitted parameters, in the shape `[problems, p, p]`.
     ///
-    /// It is (JᵀWJ)⁻¹ times the cost over the degrees of freedom, without regard to bounds or constraints. A fixed
-    /// parameter has zeros. It is all NaN where JᵀWJ is singular or no degree of freedom is left.
+    /// It is (JᵀWJ)⁻¹ times the cost over the degrees of freedom. Bounds only move the parameters inside them, and
+    /// constraints do not count. A fixed parameter has zeros. It is all NaN where JᵀWJ is singular or no degree of
+    /// freedom is left.
     pub fn covariance<'s>(&self, parameters: impl Into<PerParameter<'s, T>>) -> Result<NDArray<T>> {
         let count = self.definition.parameters();
         let rows = self.run::<methods::Covariance>(&parameters.into(), count * count)?.parameters;

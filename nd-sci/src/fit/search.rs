@@ -36,8 +36,9 @@ pub struct Search<T: Real, const P: usize, S: Data> {
     probe: u32,
     /// Whether a probe has had no finite cost.
     is_at_wall: bool,
-    /// Whether any two costs have differed.
+    /// Whether a probe's cost has differed from the best. If none has, all are repeated a whole scale away.
     has_varied: bool,
+    is_far: bool,
 }
 
 /// The least change of a coordinate that counts.
@@ -95,7 +96,7 @@ pub fn start<T: Real, const P: usize, S: Data>(search: &mut Search<T, P, S>, pro
         (search.space.trial[at], search.space.unit[at]) = if scale > 0.0 { (free / scale, 1.0) } else { (0.0, 0.0) };
         (problem.scale[at], problem.high[at]) = (scale, if scale > 0.0 { high } else { low });
     }
-    (search.probe, search.has_varied) = (0, false);
+    search.probe = 0;
 }
 
 #[kernel]
@@ -140,7 +141,6 @@ pub fn step<
     }
     cost = if cost.is_nan() { T::INFINITY } else { cost };
     let gain = problem.cost - cost;
-    search.has_varied |= !is_first && gain != 0.0;
     // A probe's gain within the tolerance is dropped, so that all probes are around one point.
     let restarts = is_first || (search.probe > 0 && gain > settings.cost_tolerance * cost.abs());
     if restarts || (search.probe == 0 && gain > 0.0) {
@@ -150,6 +150,7 @@ pub fn step<
     if restarts {
         (search.space.cost_tolerance, search.space.step_tolerance) = (settings.cost_tolerance, settings.step_tolerance);
         (search.probe, search.is_at_wall, search.space.adapts) = (0, false, settings.adapts);
+        (search.has_varied, search.is_far) = (false, false);
         if next_axis(&search.space.unit, 0) == P as u32 {
             return CONVERGED;
         }
@@ -157,17 +158,22 @@ pub fn step<
         return RUNNING;
     }
     if search.probe > 0 {
-        search.is_at_wall |= cost == T::INFINITY;
+        search.is_at_wall |= cost == T::INFINITY && !search.is_far;
+        search.has_varied |= gain != 0.0;
     } else if !Tell(&mut search.method, &mut search.space, cost) {
         return RUNNING;
     }
     let is_second = search.probe > 0 && search.probe & 1 == 0;
-    let axis = next_axis(&search.space.unit, (search.probe >> 1u32) - is_second as u32);
+    let mut axis = next_axis(&search.space.unit, (search.probe >> 1u32) - is_second as u32);
+    if axis == P as u32 && !search.has_varied && !search.is_far {
+        (axis, search.is_far) = (next_axis(&search.space.unit, 0), true);
+    }
     search.probe = 2 * axis + 2 + is_second as u32;
     for at in 0..P {
-        let distance =
-            tolerance(&search.space, at) * if is_second { -PROBE_DISTANCE as T } else { PROBE_DISTANCE as T };
-        search.space.trial[at] = search.space.best[at] + if at as u32 == axis { distance } else { 0.0 };
+        let near = tolerance(&search.space, at) * PROBE_DISTANCE as T;
+        let distance = if search.is_far { near.max(1.0) } else { near };
+        let offset = if is_second { -distance } else { distance };
+        search.space.trial[at] = search.space.best[at] + if at as u32 == axis { offset } else { 0.0 };
     }
     if axis < P as u32 {
         RUNNING

@@ -103,7 +103,7 @@ pub fn gamma_cdf<T: Real>(x: T, shape: T, scale: T) -> T {
     if z < bounded {
         // P is proportional to zᵃ there.
         lower * (((x as f64).ln() - (scale as f64).ln() - (bounded as f64).ln()) * shape as f64).exp() as T
-    } else if shape > 8.0 && low.abs() > 0.0 {
+    } else if shape > 8.0 && z <= T::MAX && low.abs() > 0.0 {
         (exponent(shape, z).exp() * (normaliser(shape) * shape)).mul_add(low / z, lower)
     } else {
         lower
