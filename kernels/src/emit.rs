@@ -92,6 +92,8 @@ fn opaque(number: usize, results: &[Var]) -> String {
 
 /// A function of more instructions than this is worth a call in a large unit.
 const LONG: usize = 16;
+/// A local array of more elements than this stays in memory. NVRTC would spend minutes on unrolling the loops over it.
+const LARGE_ARRAY: u32 = 128;
 
 impl Emitter {
     pub fn push_str(&mut self, text: &str) {
@@ -154,6 +156,8 @@ impl Emitter {
     /// Defines a program's functions, callees first, except those that are there already.
     pub fn define(&mut self, program: &Program) -> Callee {
         let (program, mut callees) = (&program.promoted(), Vec::new());
+        let instrs = program.subroutines.iter().chain([&program.main]).flat_map(|function| &function.instrs);
+        let has_large_array = { instrs }.any(|instr| matches!(instr, Instr::Local(_, len, _) if *len > LARGE_ARRAY));
         for (function, can_fault) in program.subroutines.iter().chain([&program.main]).zip(program.faulting()) {
             let is_main = callees.len() == program.subroutines.len();
             let stays_apart = function.is_rare || (self.is_large && function.instrs.len() > LONG);
@@ -163,7 +167,7 @@ impl Emitter {
                 (false, false) => "static __device__ inline",
             };
             let takes_faults = can_fault && self.raises;
-            let text = self.function(function, &callees, takes_faults);
+            let text = self.function(function, &callees, takes_faults, if has_large_array { "ROLLED " } else { "" });
             let results = fields(function.results.iter().map(|var| var.dtype)).join(" ");
             let next = self.functions.len();
             let is_apart = stays_apart || !is_main;
@@ -177,8 +181,8 @@ impl Emitter {
         callees[program.subroutines.len()]
     }
 
-    /// A function's text from its parameters on.
-    fn function(&mut self, function: &Function, callees: &[Callee], takes_faults: bool) -> String {
+    /// A function's text from its parameters on. `pragma` stands before each loop.
+    fn function(&mut self, function: &Function, callees: &[Callee], takes_faults: bool, pragma: &str) -> String {
         let inputs = function.inputs.iter().map(|var| format!("{} {}", var.dtype, name(var)));
         let memories = function.memories.iter().map(|memory| format!("const {} m{}", memory_type(memory), memory.id));
         let mut text =
@@ -197,7 +201,7 @@ impl Emitter {
                 Instr::Block | Instr::Loop => {
                     regions.push(Some(at));
                     let head = if takes_faults { "while (faults == 0) " } else { "for (;;) " };
-                    emit!(text, "{}{{", if *instr == Instr::Loop { head } else { "" });
+                    emit!(text, "{}{{", if *instr == Instr::Loop { pragma.to_owned() + head } else { String::new() });
                 }
                 Instr::End => match regions.pop().expect("the program is valid") {
                     Some(label) => emit!(text, "}}\nend{label}:;"),
@@ -222,7 +226,11 @@ impl Emitter {
                 Instr::Local(memory @ Memory { id, dtype, .. }, len, fill) => {
                     emit!(text, "{} local{id}[{}];", dtype.bits(), len.max(&1));
                     emit!(text, "const {} m{id} = {{local{id}, {{{len}}}, {{1}}}};", memory_type(memory));
-                    emit!(text, "for (u32 at = 0; at < {len}; at++) local{id}[at] = {dtype}_t::bits({});", name(fill));
+                    emit!(
+                        text,
+                        "{pragma}for (u32 at = 0; at < {len}; at++) local{id}[at] = {dtype}_t::bits({});",
+                        name(fill)
+                    );
                 }
                 Instr::Table(memory @ Memory { id, dtype, .. }, entries) => {
                     let start = format!("({}*)table{}", dtype.bits(), self.table(*dtype, entries));
