@@ -197,7 +197,7 @@ fn many_parameters_and_observations(device: &Device) {
     let y =
         NDArray::from_fn([2, 10_000], device, |at| series(at[1] as f64 * std::f64::consts::PI / 9999.0, &truth[at[0]]))
             .unwrap();
-    // It takes minutes to build with assertions.
+    // Without full optimisation it is slow to build and to run.
     #[cfg(not(debug_assertions))]
     {
         let fits = Fit::model(series::KERNEL, &x, &y).levenberg_marquardt([0.0; 32]).unwrap();
