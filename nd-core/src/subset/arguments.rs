@@ -39,7 +39,7 @@ impl Sink<OneLane> for Vec<Literal> {
 }
 
 /// The scalars of a value.
-pub(super) fn literals<V: Data>(value: V) -> Vec<Literal> {
+pub fn literals<V: Data>(value: V) -> Vec<Literal> {
     let mut literals = Vec::new();
     V::give(value.splat::<OneLane>(), &mut literals);
     literals

@@ -22,7 +22,7 @@ mod registers;
 mod stack;
 mod value;
 
-pub use arguments::{Argument, ByValue, Callback, Generic};
+pub use arguments::{Argument, ByValue, Callback, Generic, literals};
 pub use data::{Data, Eagerly, Form, Lanes, Lazily, Primitive, Results, Sink};
 pub use entry::plain;
 pub use flow::{Branch, Count, Exit, Steps, invoke};

@@ -106,7 +106,7 @@ impl<'a, T: Real, K, const P: usize, Cost, Model> Fit<'a, T, K, Compiled<P, Cost
         G: KernelFunction<Parameters = (ByValue<[T; P]>,), Output = [T; C]>,
     {
         let Fit { inputs, mut options, batch, kind, .. } = self;
-        (options.constraints, options.penalty) = (C, penalty);
+        (options.settings.constraints, options.settings.penalty) = (C, penalty);
         Fit { definition: Compiled(PhantomData), inputs, options, batch, kind }
     }
 }

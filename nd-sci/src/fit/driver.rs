@@ -3,7 +3,7 @@
 //! An optimiser is a state and three kernel functions: start, step and finish. A step evaluates the cost once, so all
 //! lanes are in the user's function together, whatever stage their fits are at.
 
-use nd_core::{Data, Given, Real, Tensor, args, kernel};
+use nd_core::{Data, Real, Tensor, kernel};
 
 use super::results::{EXHAUSTED, INVALID, RUNNING};
 
@@ -12,7 +12,7 @@ const ROUND: u32 = 8;
 
 /// What all problems have in common.
 #[kernel]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Settings<T: Real> {
     pub problems: usize,
     pub cost_tolerance: T,
@@ -26,30 +26,13 @@ pub struct Settings<T: Real> {
     pub adapts: bool,
 }
 
-impl<T: Real> Settings<T> {
-    /// Its fields in order.
-    pub(super) fn arguments<'a>(self) -> [Given<'a>; 9] {
-        let Self { problems, cost_tolerance, step_tolerance, iterations, fixed, constraints, penalty, .. } = self;
-        let (problems, constraints) = (problems as u64, constraints as u64);
-        args![
-            problems,
-            cost_tolerance,
-            step_tolerance,
-            iterations,
-            fixed,
-            constraints,
-            penalty,
-            self.has_absolute_weights,
-            self.adapts
-        ]
-    }
-}
-
 /// The fit that a lane is working on.
 #[kernel]
 #[derive(Clone, Copy)]
 pub struct Problem<T: Real, const P: usize> {
     pub number: usize,
+    /// How many of the parameters are the user's.
+    pub given: usize,
     /// The bounds, which are equal for a fixed parameter.
     pub low: [T; P],
     pub high: [T; P],
@@ -111,6 +94,7 @@ pub fn drive<
     let count = costs.len().min(settings.problems - first);
     let mut state: S;
     let mut problem: Problem<T, P>;
+    problem.given = start.dim(1);
     let (mut slot, mut status) = (0, INVALID);
     while slot < count {
         if status != RUNNING {

@@ -1,5 +1,6 @@
 //! The arrays of a fit: their checks, and the launch of a driver on them.
 
+use nd_core::subset::literals;
 use nd_core::{Device, Ellipsis, Kernel, NDArray, Part, Real, Result, View, args, bail, s, scratch};
 
 use super::driver::Settings;
@@ -180,8 +181,8 @@ impl<'a, T: Real> Arrays<'a, T> {
         };
         let Fits { parameters, cost, iterations, status } = &mut fits;
         let written = args![scratch(self.arrays[1].shape()[1]), parameters, cost, iterations, status];
-        let settings = Settings { problems, ..settings }.arguments();
-        let arguments = settings.into_iter().chain(self.arrays.iter().map(Into::into)).chain(written);
+        let settings = literals(Settings { problems, ..settings });
+        let arguments = settings.into_iter().map(Into::into).chain(self.arrays.iter().map(Into::into)).chain(written);
         driver.launch().without_backup().grid([lanes], arguments)?;
         let (all, given) = (lanes * each, s![..problems, Ellipsis]);
         Ok(Fits {

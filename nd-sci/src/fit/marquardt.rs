@@ -1,4 +1,4 @@
-//! Levenberg-Marquardt on the normal equations, and the covariance that they give.
+//! Levenberg-Marquardt on the normal equations.
 //!
 //! The damping follows Nielsen's rule, in a metric that remembers how large each column of the Jacobian has been.
 
@@ -16,7 +16,7 @@ const SLIGHT: f64 = 1e-6;
 #[derive(Clone, Copy)]
 pub struct Marquardt<T: Real, const P: usize> {
     /// Above the diagonal JᵀWJ at the best point. The rest is room for that at the trial, and then for a factor.
-    normal: [[T; P]; P],
+    pub normal: [[T; P]; P],
     diagonal: [T; P],
     /// JᵀWr at the best point, which points downhill.
     descent: [T; P],
@@ -34,14 +34,14 @@ pub struct Marquardt<T: Real, const P: usize> {
 /// What a pass over the observations gives beside JᵀWJ.
 #[kernel]
 #[derive(Clone, Copy)]
-struct Pass<T: Real, const P: usize> {
-    cost: T,
+pub struct Pass<T: Real, const P: usize> {
+    pub cost: T,
     descent: [T; P],
 }
 
 /// Puts JᵀWJ at the trial into the lower triangle.
 #[kernel]
-fn linearise<T: Real, const P: usize, Model: Fn(&Tensor<T, 3>, (usize, usize, T, [T; P])) -> (T, [T; P])>(
+pub fn linearise<T: Real, const P: usize, Model: Fn(&Tensor<T, 3>, (usize, usize, T, [T; P])) -> (T, [T; P])>(
     state: &mut Marquardt<T, P>,
     number: usize,
     x: &Tensor<T, 3>,
@@ -112,7 +112,7 @@ pub fn start<T: Real, const P: usize>(state: &mut Marquardt<T, P>, problem: &mut
 
 /// Moves to the trial, whose JᵀWJ is in the lower triangle.
 #[kernel]
-fn accept<T: Real, const P: usize>(state: &mut Marquardt<T, P>, problem: &mut Problem<T, P>, pass: &Pass<T, P>) {
+pub fn accept<T: Real, const P: usize>(state: &mut Marquardt<T, P>, problem: &mut Problem<T, P>, pass: &Pass<T, P>) {
     (problem.best, problem.cost, state.descent) = (state.trial, pass.cost, pass.descent);
     for row in 0..P {
         state.diagonal[row] = state.normal[row][row];
@@ -125,7 +125,7 @@ fn accept<T: Real, const P: usize>(state: &mut Marquardt<T, P>, problem: &mut Pr
 
 /// Factorises JᵀWJ plus `added` on its diagonal, without the parameters that are held.
 #[kernel]
-fn factorise_free<T: Real, const P: usize>(
+pub fn factorise_free<T: Real, const P: usize>(
     state: &mut Marquardt<T, P>,
     is_held: &[bool; P],
     added: &[T; P],
@@ -282,60 +282,4 @@ pub fn step<
     }
     let ridge = T::EPSILON * ((4 * P) as T + (observed.len() as T).sqrt());
     advance(state, problem, settings.step_tolerance, least_gain, ridge)
-}
-
-/// The one step of a covariance. It leaves the factor of JᵀWJ, and the variance of an observation as the `promise`.
-#[kernel]
-pub fn measure<T: Real, const P: usize, Model: Fn(&Tensor<T, 3>, (usize, usize, T, [T; P])) -> (T, [T; P])>(
-    state: &mut Marquardt<T, P>,
-    problem: &mut Problem<T, P>,
-    settings: Settings<T>,
-    x: &Tensor<T, 3>,
-    observed: &[T],
-    weights: &Tensor<T, 2>,
-) -> u8 {
-    let pass = linearise::<T, P, Model>(state, problem.number, x, observed, weights);
-    accept(state, problem, &pass);
-    let (weight_row, mut freedom) = (row_of(problem.number, weights.dim(0)), 0i64);
-    for at in 0..observed.len() {
-        freedom += (weights[[weight_row, at]] > 0.0) as i64;
-    }
-    let mut is_fixed: [bool; P];
-    for at in 0..P {
-        is_fixed[at] = problem.low[at] == problem.high[at];
-        freedom -= !is_fixed[at] as i64;
-    }
-    let none: [T; P];
-    let is_regular = factorise_free(state, &is_fixed, &none, T::EPSILON * (4 * P) as T);
-    state.promise = if !is_regular || !pass.cost.is_finite() {
-        T::NAN
-    } else if settings.has_absolute_weights {
-        1.0
-    } else if freedom > 0 {
-        pass.cost / freedom as T
-    } else {
-        T::NAN
-    };
-    CONVERGED
-}
-
-/// The finish of a covariance, whose results are its rows one after another.
-#[kernel]
-pub fn invert<T: Real, const P: usize>(
-    state: &mut Marquardt<T, P>,
-    problem: &mut Problem<T, P>,
-    slot: usize,
-    results: &mut Tensor<T, 2>,
-) {
-    let variance = if problem.iterations == 0 { T::NAN } else { state.promise };
-    let given = (results.dim(1) as T).sqrt() as usize;
-    for row in 0..given {
-        let mut unit: [T; P];
-        unit[row] = (problem.low[row] < problem.high[row]) as T;
-        let column = cholesky_solve(&state.normal, unit);
-        for at in 0..row + 1 {
-            let entry = column[at] * variance;
-            (results[[slot, row * given + at]], results[[slot, at * given + row]]) = (entry, entry);
-        }
-    }
 }

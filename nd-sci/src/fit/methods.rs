@@ -3,6 +3,7 @@
 use nd_core::subset::Launchable;
 use nd_core::{KernelFunction, Real};
 
+use super::covariance::{self, Spread};
 use super::driver::{drive, keep_best};
 use super::marquardt::{self, Marquardt};
 use super::search::{self, Search};
@@ -39,10 +40,10 @@ impl Method for Covariance {
     type Driver<T: Real, const P: usize, F: Functions<T, P>> = drive<
         T,
         P,
-        Marquardt<T, P>,
-        marquardt::start<T, P>,
-        marquardt::measure<T, P, F::Model>,
-        marquardt::invert<T, P>,
+        Spread<T, P>,
+        covariance::start<T, P>,
+        covariance::measure<T, P, F::Model>,
+        covariance::invert<T, P>,
     >;
 }
 

@@ -2,6 +2,7 @@
 
 mod brent;
 mod compiled;
+mod covariance;
 mod driver;
 mod inputs;
 mod marquardt;
@@ -17,6 +18,7 @@ mod text;
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
+use driver::Settings;
 pub use inputs::PerParameter;
 use inputs::{Arrays, Inputs, Limits};
 use methods::Method;
@@ -63,18 +65,14 @@ pub trait Definition<T: Real> {
 struct Options<'a, T: Real> {
     limits: Limits<'a, T>,
     fixed: Vec<usize>,
-    cost_tolerance: T,
-    step_tolerance: T,
     iterations: Option<u32>,
-    constraints: usize,
-    penalty: T,
-    has_absolute_weights: bool,
-    adapts: bool,
+    /// Those that do not depend on the optimiser or the problems.
+    settings: Settings<T>,
 }
 
 impl<T: Real> Options<'_, T> {
-    fn settings(&self, parameters: usize, iterations: u32) -> Result<driver::Settings<T>> {
-        let &Self { cost_tolerance, step_tolerance, constraints, penalty, has_absolute_weights, adapts, .. } = self;
+    fn settings(&self, parameters: usize, iterations: u32) -> Result<Settings<T>> {
+        let Settings { cost_tolerance, step_tolerance, penalty, .. } = self.settings;
         for (name, value) in
             [("cost tolerance", cost_tolerance), ("step tolerance", step_tolerance), ("penalty", penalty)]
         {
@@ -93,17 +91,7 @@ impl<T: Real> Options<'_, T> {
         let finest = 8.0 * nd_core::Element::cast::<f64>(T::EPSILON);
         let step_tolerance = nd_core::Element::cast(step_tolerance.cast::<f64>().max(finest));
         let fixed = self.fixed.iter().fold(0, |bits, at| bits | 1 << at);
-        Ok(driver::Settings {
-            problems: 0,
-            cost_tolerance,
-            step_tolerance,
-            iterations,
-            fixed,
-            constraints,
-            penalty,
-            has_absolute_weights,
-            adapts,
-        })
+        Ok(Settings { step_tolerance, iterations, fixed, ..self.settings })
     }
 }
 
@@ -113,17 +101,9 @@ impl<'a, T: Real, K, D> Fit<'a, T, K, D> {
         let tolerances: [f64; 2] = if size_of::<T>() == 4 { [1e-6, 1e-4] } else { [1e-12, 1e-8] };
         let ([cost_tolerance, step_tolerance], zero) = (tolerances.map(nd_core::Element::cast), T::default());
         let [low, high, scale] = [T::NEG_INFINITY, T::INFINITY, zero].map(PerParameter::all);
-        let options = Options {
-            limits: Limits { weights: None, low, high, scale },
-            fixed: Vec::new(),
-            cost_tolerance,
-            step_tolerance,
-            iterations: None,
-            constraints: 0,
-            penalty: zero,
-            has_absolute_weights: false,
-            adapts: true,
-        };
+        let settings = Settings { cost_tolerance, step_tolerance, adapts: true, ..Settings::default() };
+        let limits = Limits { weights: None, low, high, scale };
+        let options = Options { limits, fixed: Vec::new(), iterations: None, settings };
         Self { definition, inputs, options, batch: RefCell::new(None), kind: PhantomData }
     }
 
@@ -159,14 +139,14 @@ impl<'a, T: Real, K, D> Fit<'a, T, K, D> {
 
     /// Sets the relative gain in cost that is not worth another step. The default is 1e-6 in f32 and 1e-12 in f64.
     pub fn cost_tolerance(mut self, tolerance: T) -> Self {
-        self.options.cost_tolerance = tolerance;
+        self.options.settings.cost_tolerance = tolerance;
         self
     }
 
     /// Sets the step that counts as none, relative to a parameter's size plus its scale. The default is 1e-4 in f32
     /// and 1e-8 in f64.
     pub fn step_tolerance(mut self, tolerance: T) -> Self {
-        self.options.step_tolerance = tolerance;
+        self.options.settings.step_tolerance = tolerance;
         self
     }
 
@@ -180,7 +160,7 @@ impl<'a, T: Real, K, D> Fit<'a, T, K, D> {
     /// Gives a simplex the coefficients of Nelder and Mead, in place of those that adapt to the number of parameters.
     /// They are the same for two. They take fewer steps for up to about five, and may fail for many.
     pub fn classic_simplex(mut self) -> Self {
-        self.options.adapts = false;
+        self.options.settings.adapts = false;
         self
     }
 
@@ -241,7 +221,7 @@ impl<T: Real, D: Definition<T>> Fit<'_, T, LeastSquares, D> {
 
     /// Says that the weights are 1/σ² of the observations, so that the covariance is not scaled by the residuals.
     pub fn absolute_weights(mut self) -> Self {
-        self.options.has_absolute_weights = true;
+        self.options.settings.has_absolute_weights = true;
         self
     }
 

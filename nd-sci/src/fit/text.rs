@@ -3,6 +3,9 @@
 //! The text's programs are linked into the trace of an optimiser. That is compiled for a few numbers of parameters,
 //! and those beyond the text's own stay fixed.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
 use nd_core::ir::{Access, Builder, Program, Var};
 use nd_core::lanes::Compare;
 use nd_core::subset::{Linked, link};
@@ -25,6 +28,8 @@ pub struct Text {
     observed: Option<String>,
     is_model: bool,
     constraints: Vec<FormulaText>,
+    /// Each optimiser that has been linked, by its name.
+    drivers: RefCell<HashMap<&'static str, Kernel>>,
 }
 
 fn names(list: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
@@ -33,7 +38,8 @@ fn names(list: impl IntoIterator<Item: Into<String>>) -> Vec<String> {
 
 impl Text {
     fn new(formula: FormulaText, parameters: Vec<String>, variables: Vec<String>) -> Self {
-        Self { formula, parameters, variables, observed: None, is_model: false, constraints: Vec::new() }
+        let (observed, constraints, drivers) = Default::default();
+        Self { formula, parameters, variables, observed, is_model: false, constraints, drivers }
     }
 
     /// The program of a [`Linked`] with room for that many parameters. It gives one of the formulas: the only one,
@@ -98,14 +104,19 @@ impl<T: Real> Definition<T> for Text {
     }
 
     fn kernel<M: Method>(&self) -> Result<Kernel> {
-        match self.parameters.len() {
+        if let Some(driver) = self.drivers.borrow().get(M::NAME) {
+            return Ok(driver.clone());
+        }
+        let driver = match self.parameters.len() {
             1..=3 => self.link::<T, 3, M>(),
             4..=5 => self.link::<T, 5, M>(),
             6..=8 => self.link::<T, 8, M>(),
             9..=16 => self.link::<T, 16, M>(),
             17..=MOST_PARAMETERS => self.link::<T, MOST_PARAMETERS, M>(),
             count => bail!(Argument, "a formula text has 1 to {MOST_PARAMETERS} parameters, and not {count}"),
-        }
+        }?;
+        self.drivers.borrow_mut().insert(M::NAME, driver.clone());
+        Ok(driver)
     }
 }
 
@@ -159,7 +170,9 @@ impl<T: Real, K> Fit<'_, T, K, Text> {
     /// Asks that each of these formulas of the parameters is at most 0, by a penalty as for kernel functions.
     pub fn constraints(mut self, constraints: impl IntoIterator<Item: Into<FormulaText>>, penalty: T) -> Self {
         self.definition.constraints = constraints.into_iter().map(Into::into).collect();
-        (self.options.constraints, self.options.penalty) = (self.definition.constraints.len(), penalty);
+        self.definition.drivers.get_mut().clear();
+        let settings = &mut self.options.settings;
+        (settings.constraints, settings.penalty) = (self.definition.constraints.len(), penalty);
         self
     }
 }
