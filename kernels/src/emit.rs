@@ -156,9 +156,9 @@ impl Emitter {
     /// Defines a program's functions, callees first, except those that are there already.
     pub fn define(&mut self, program: &Program) -> Callee {
         let (program, mut callees) = (&program.promoted(), Vec::new());
-        let instrs = program.subroutines.iter().chain([&program.main]).flat_map(|function| &function.instrs);
+        let instrs = program.functions().flat_map(|function| &function.instrs);
         let has_large_array = { instrs }.any(|instr| matches!(instr, Instr::Local(_, len, _) if *len > LARGE_ARRAY));
-        for (function, can_fault) in program.subroutines.iter().chain([&program.main]).zip(program.faulting()) {
+        for (function, can_fault) in program.functions().zip(program.faulting()) {
             let is_main = callees.len() == program.subroutines.len();
             let stays_apart = function.is_rare || (self.is_large && function.instrs.len() > LONG);
             let qualifier = match (stays_apart, is_main) {

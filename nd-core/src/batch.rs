@@ -2,9 +2,10 @@
 
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::time::{Duration, Instant};
 
+use crate::lock::lock;
 use crate::{Device, DynArray, Ellipsis, Error, ErrorKind, Kind, NDArray, Result, View, bail, s};
 
 /// How long a chunk should take: long enough to hide its overheads, and short enough to share out the work evenly.
@@ -92,10 +93,6 @@ macro_rules! tuples {
 }
 
 tuples!(() (A a B b) (A a B b C c) (A a B b C c D d) (A a B b C c D d E e) (A a B b C c D d E e F f));
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl<'a> Part<'_, 'a> {
     /// Where to launch. It may be a twin of a listed GPU, so take each array through this part.

@@ -2,9 +2,10 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use crate::array::reserve;
+use crate::lock::lock;
 use crate::{Device, Element, NDArray, Result, View, bail};
 
 /// What a device does about round trips through the host.
@@ -52,7 +53,7 @@ impl Device {
         if self.round_trips.is_strict.load(Ordering::Relaxed) {
             bail!(Device, "strict mode forbids a round trip from {self:?} through the host: {reason}");
         }
-        if self.round_trips.logged.lock().unwrap_or_else(PoisonError::into_inner).insert(reason.into()) {
+        if lock(&self.round_trips.logged).insert(reason.into()) {
             let message = format!("arrays on {self:?} make a round trip through the host: {reason}");
             if log::max_level() == log::LevelFilter::Off {
                 eprintln!("nd4rs: {message}")

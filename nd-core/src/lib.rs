@@ -37,6 +37,7 @@ mod lazy;
 #[cfg(feature = "linalg")]
 pub mod linalg;
 mod literal;
+mod lock;
 pub mod ops;
 pub mod random;
 mod storage;

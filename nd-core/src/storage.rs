@@ -2,9 +2,10 @@
 
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::backend::{Address, PendingFaults};
+use crate::lock::lock;
 use crate::{Device, Element, Faults, Result};
 
 /// Beyond this many launches of unknown outcome, a storage waits for the oldest.
@@ -88,7 +89,7 @@ impl Storage {
     }
 
     fn pending(&self) -> MutexGuard<'_, Vec<Pending>> {
-        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.pending)
     }
 
     /// Notes that the content is worthless if this launch faults.

@@ -6,9 +6,9 @@
 use std::alloc::{Layout, alloc, dealloc};
 use std::cell::Cell;
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
-use nd_core::backend::{MemoryStats, size_class};
+use nd_core::backend::{MemoryStats, lock, size_class};
 use nd_core::{Result, bail};
 
 /// The system's allocator is quick for anything smaller, so that bypasses the pool and its statistics.
@@ -77,7 +77,7 @@ impl Pool {
     }
 
     fn shelf(&self) -> MutexGuard<'_, Shelf> {
-        self.shelf.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.shelf)
     }
 
     /// Memory that starts on a cache line.

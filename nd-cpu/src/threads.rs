@@ -10,9 +10,10 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use nd_core::backend::lock;
 use nd_core::{Error, ErrorKind, Result};
 
 /// How long an idle helper watches for the next job.
@@ -131,7 +132,7 @@ impl Team {
         while shared.state.0.load(Acquire) & WORKING != 0 {
             pause(&mut spins);
         }
-        let panic = shared.panic.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let panic = lock(&shared.panic).take();
         shared.seats[0].taken.0.store(false, Release);
         if let Some(panic) = panic {
             resume_unwind(panic);
@@ -200,7 +201,7 @@ impl Shared {
             }
         }));
         if let Err(panic) = outcome {
-            *self.panic.lock().unwrap_or_else(PoisonError::into_inner) = Some(panic);
+            *lock(&self.panic) = Some(panic);
         }
     }
 }

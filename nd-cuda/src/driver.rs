@@ -1,13 +1,10 @@
 //! Thin wrappers of the driver's handles. None is ever destroyed, since devices live as long as the process.
 
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use cudarc::driver::{DriverError, result, sys};
+pub(crate) use nd_core::backend::lock;
 use nd_core::{Error, ErrorKind, Result, bail};
-
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Turns a driver's result into ours.
 pub(crate) trait While<T> {

@@ -64,7 +64,7 @@ fn features(instr: &Instr) -> Vec<String> {
 fn the_programs_are_small_and_cover_the_ir() {
     let mut seen = BTreeSet::new();
     for (seed, _, program) in programs(Options::default()) {
-        let instrs = || program.subroutines.iter().chain([&program.main]).flat_map(|function| &function.instrs);
+        let instrs = || program.functions().flat_map(|function| &function.instrs);
         assert!(instrs().count() <= 2 * Options::default().instrs, "seed {seed}: {}", instrs().count());
         seen.extend(instrs().flat_map(features));
     }

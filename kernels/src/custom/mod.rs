@@ -65,7 +65,7 @@ fn uses_memory(nodes: &[Node]) -> bool {
 /// A program's instructions with those of all its calls, except the rare ones.
 fn inlined_size(program: &Program) -> usize {
     let mut sizes = Vec::new();
-    for function in program.subroutines.iter().chain([&program.main]) {
+    for function in program.functions() {
         let size = |instr: &Instr| if let Instr::Call { subroutine, .. } = instr { sizes[*subroutine] } else { 1 };
         let size = function.instrs.iter().map(size).sum::<usize>().min(MOST_INLINED + 1);
         sizes.push(if function.is_rare { 1 } else { size });

@@ -28,6 +28,7 @@ pub use toolkit::{
 use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
 use crate::layout::copied;
 pub use crate::layout::zeroed;
+pub use crate::lock::lock;
 use crate::{DType, Device, Faults, Result, bail};
 
 /// A byte address in a space of the backend's choosing.

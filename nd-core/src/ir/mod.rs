@@ -181,6 +181,11 @@ impl Program {
         Self { input_dtypes: dtypes(&main.inputs), output_dtypes: dtypes(&main.results), subroutines, main }
     }
 
+    /// The subroutines, and last the entry point.
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.subroutines.iter().chain([&self.main])
+    }
+
     /// Gives each function to `add`, which says where it has put it among another program's subroutines. Returns the
     /// entry point's position there.
     fn import(&self, mut add: impl FnMut(Function) -> usize) -> usize {
@@ -199,7 +204,7 @@ impl Program {
     /// Whether each subroutine, and last the entry point, may raise a fault.
     pub fn faulting(&self) -> Vec<bool> {
         let mut faulting = Vec::new();
-        for function in self.subroutines.iter().chain([&self.main]) {
+        for function in self.functions() {
             let faults = function.instrs.iter().any(|instr| match instr {
                 Instr::Raise(..) | Instr::Store(..) | Instr::Let(_, Expr::Load(..)) => true,
                 Instr::Call { subroutine, .. } => faulting[*subroutine],

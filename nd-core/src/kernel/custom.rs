@@ -107,7 +107,7 @@ impl Kernel {
 /// One byte for two instructions, with loops of 16 rounds.
 pub(crate) fn work(program: &Program) -> usize {
     let mut works: Vec<usize> = Vec::new();
-    for function in program.subroutines.iter().chain([&program.main]) {
+    for function in program.functions() {
         let (mut work, mut rounds) = (0usize, vec![usize::from(!function.is_rare)]);
         for instr in &function.instrs {
             let now = rounds[rounds.len() - 1];

@@ -235,13 +235,13 @@ impl<S: Level, M: Real, const K: usize> Executor for Lanes<S, M, K> {
     fn when<B: Bundle<Self>, const RARE: bool>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
         /// Keeps the registers for the usual path.
         #[cold]
-        fn seldom() {}
+        fn cold_path() {}
 
         if !Self::any(condition) {
             return skipped;
         }
         if RARE {
-            seldom();
+            cold_path();
         }
         body().zip(skipped, &condition)
     }

@@ -26,8 +26,7 @@ pub(super) fn needs_room(program: &Program) -> bool {
         Instr::Local(memory, len, _) => ARRAY_COPIES * MOST_LANES * memory.dtype.size().max(4) * *len as usize,
         _ => INSTRUCTION_BYTES,
     };
-    program.subroutines.iter().chain([&program.main]).flat_map(|function| &function.instrs).map(bytes).sum::<usize>()
-        > SPARE_BYTES
+    program.functions().flat_map(|function| &function.instrs).map(bytes).sum::<usize>() > SPARE_BYTES
 }
 
 /// Runs `job` on a large stack, and waits for it. Where the system refuses that, the present one has to do.

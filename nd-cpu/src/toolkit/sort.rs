@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use nd_core::backend::SortLaunch;
+use nd_core::backend::lock;
 use nd_core::{Result, inlined};
 
 use super::key::{Key, Word};
@@ -64,7 +65,7 @@ unsafe fn sort<B: Word, W: Word, const LOW: u32>(cpu: &Cpu, launch: &SortLaunch)
     }
     cpu.team.share(rows, (rows * len).saturating_mul(if selects { WORK.1 } else { WORK.0 }), |rows| {
         if let Err(error) = run(rows, None) {
-            *failure.lock().unwrap_or_else(PoisonError::into_inner) = Err(error);
+            *lock(&failure) = Err(error);
         }
     });
     failure.into_inner().unwrap_or_else(PoisonError::into_inner)

@@ -63,11 +63,6 @@ impl Program {
         self.check_entry().map_err(|message| Flaw { function: Some(self.subroutines.len()), instr: None, message })
     }
 
-    /// The subroutines, and last the entry point.
-    pub(super) fn functions(&self) -> impl Iterator<Item = &Function> {
-        self.subroutines.iter().chain([&self.main])
-    }
-
     fn check_size(&self) -> Check {
         let (mut size, mut entries, mut variables) = (self.subroutines.len(), 0, 0u64);
         for function in self.functions() {
