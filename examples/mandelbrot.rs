@@ -2,13 +2,12 @@
 //!
 //! Usage: `mandelbrot [PICTURE.png]`. `ND_DEVICE=cpu ND_THREADS=1` compares the two on one thread.
 
-use std::fs::File;
-use std::io::BufWriter;
+mod job;
+
 use std::time::{Duration, Instant};
 
+use job::Result;
 use nd4rs::prelude::*;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const WIDTH: usize = 1800;
 const HEIGHT: usize = 1500;
@@ -75,15 +74,8 @@ fn main() -> Result<()> {
         return Err("the kernel and the plain loop disagree".into());
     }
 
-    let file = File::create(&path).map_err(|error| format!("{path}: {error}"))?;
-    let mut encoder = png::Encoder::new(BufWriter::new(file), WIDTH as u32, HEIGHT as u32);
-    encoder.set_color(png::ColorType::Rgb);
-    let mut writer = encoder.write_header()?;
-    writer.write_image_data(&colour::map((&steps, LIMIT))?.to_host()?)?;
-    writer.finish()?;
+    job::draw(&path, &colour::map((&steps, LIMIT))?)?;
     let ratio = plain_time.as_secs_f64() / kernel_time.as_secs_f64();
-    println!(
-        "wrote {path}: {kernel_time:.2?} on {device}, {ratio:.1} times as fast as {plain_time:.2?} in a plain loop"
-    );
+    println!("{kernel_time:.2?} on {device}, {ratio:.1} times as fast as {plain_time:.2?} in a plain loop");
     Ok(())
 }

@@ -7,6 +7,12 @@ pub use nd_io as io;
 pub use nd_macros::facade_kernel as kernel;
 pub use nd_sci as sci;
 
+/// Steps that are recorded once and run many times. `docs/plans.md` is the guide.
+pub mod plan {
+    pub use nd_core::plan::*;
+    pub use nd_macros::FacadeState as State;
+}
+
 /// The CUDA backend.
 #[cfg(feature = "cuda")]
 pub mod cuda {
@@ -37,6 +43,9 @@ pub mod cuda {
 #[doc = include_str!("../docs/kernels.md")]
 #[doc = include_str!("../docs/special.md")]
 #[doc = include_str!("../docs/fitting.md")]
+#[doc = include_str!("../docs/plans.md")]
+#[doc = include_str!("../docs/sparse.md")]
+#[doc = include_str!("../docs/profiling.md")]
 #[doc = include_str!("../docs/random.md")]
 #[doc = include_str!("../docs/devices.md")]
 #[doc = include_str!("../docs/files.md")]

@@ -1,5 +1,9 @@
-//! What the examples of whole jobs share: their command line, their progress bar and their timing.
+//! What the examples of whole jobs share: their command line, their progress bar, their timing and their pictures.
 
+#![allow(dead_code, reason = "each example uses a part")]
+
+use std::fs::File;
+use std::io::BufWriter;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Instant;
@@ -27,14 +31,19 @@ impl Folder {
         nd4rs::io::load(self.0.join(format!("in_{name}.npy")), device)
     }
 
+    pub fn load_all<T: Element, const N: usize>(&self, names: [&str; N], device: &Device) -> Result<[NDArray<T>; N]> {
+        let arrays = names.iter().map(|name| self.load(name, device)).collect::<nd4rs::Result<Vec<_>>>()?;
+        Ok(std::array::from_fn(|at| arrays[at].clone()))
+    }
+
     pub fn save<T: Element>(&self, name: &str, array: &View<'_, T>) -> nd4rs::Result<()> {
         nd4rs::io::save(self.0.join(format!("out_{name}.npy")), array)
     }
 }
 
 /// Runs a job, and prints the seconds of its first run and the median of up to 20 more as JSON.
-pub fn timed<R>(device: &Device, job: impl Fn() -> nd4rs::Result<R>) -> Result<R> {
-    let run = || -> Result<(R, f64)> {
+pub fn timed<R>(device: &Device, mut job: impl FnMut() -> nd4rs::Result<R>) -> Result<R> {
+    let mut run = || -> Result<(R, f64)> {
         device.synchronize()?;
         let start = Instant::now();
         let result = job()?;
@@ -50,9 +59,25 @@ pub fn timed<R>(device: &Device, job: impl Fn() -> nd4rs::Result<R>) -> Result<R
     Ok(result)
 }
 
+pub fn bar(len: u64) -> Result<ProgressBar> {
+    Ok(ProgressBar::new(len).with_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}")?))
+}
+
+/// Writes red, green and blue of the shape `[height, width, 3]` as a PNG file.
+pub fn draw(path: &str, pixels: &NDArray<u8>) -> Result<()> {
+    let file = File::create(path).map_err(|error| format!("{path}: {error}"))?;
+    let mut encoder = png::Encoder::new(BufWriter::new(file), pixels.shape()[1] as u32, pixels.shape()[0] as u32);
+    encoder.set_color(png::ColorType::Rgb);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(&pixels.to_host()?)?;
+    writer.finish()?;
+    println!("wrote {path}");
+    Ok(())
+}
+
 /// A batch on one device that draws a progress bar.
 pub fn batch_with_bar(device: &Device) -> Result<Batch<'static>> {
-    let bar = ProgressBar::no_length().with_style(ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}")?);
+    let bar = bar(0)?;
     Ok(Batch::on([device]).progress(move |done, total| {
         bar.set_length(total as u64);
         bar.set_position(done as u64);

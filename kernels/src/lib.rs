@@ -21,6 +21,7 @@ pub use matmul::{MATMUL_SMALL, MATMUL_TILED, SWAP_ROWS};
 #[cfg(feature = "precompiled")]
 pub use precompiled::precompiled;
 pub use routine::Routine;
+pub use source::grouped;
 pub use unit::{BLOCK, ENTRY_POINT, Loop, NEAR_DIGITS, OLDEST_GENERATION, Unit};
 
 /// Hands the names of the archives to a macro. ND4J's scalar and broadcast modules are opcodes for the pairwise

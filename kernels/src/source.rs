@@ -6,6 +6,14 @@ use nd_core::kernel::FoldPrograms;
 use crate::NEAR_DIGITS;
 use crate::emit::{Emitter, emit};
 
+const PRELUDE: &str = include_str!("../templates/prelude.cuh");
+
+/// A unit's source in the form that runs several of its launches at once. See `group.cuh`.
+pub fn grouped(source: &str) -> String {
+    let as_member = format!("{PRELUDE}#undef KERNEL\n#define KERNEL INLINE void member(const Args& args)\n");
+    source.replacen(PRELUDE, &as_member, 1) + include_str!("../templates/group.cuh")
+}
+
 impl Emitter {
     /// Names each operand's dtype, and lists the outputs and inputs as `X(field, operand number, dtype)`.
     pub fn operands(&mut self, dtypes: &[DType], outputs: usize) {
@@ -41,6 +49,6 @@ impl Emitter {
     pub fn assemble(self, constants: &[(&str, usize)], headers: &[&str], template: &str) -> String {
         let define = |(name, value): &(&str, usize)| format!("#define {name} {value}\n");
         let constants: String = constants.iter().chain(&[("NEAR_DIGITS", NEAR_DIGITS)]).map(define).collect();
-        [&constants, include_str!("../templates/prelude.cuh"), &headers.concat(), &self.finish(), template].concat()
+        [&constants, PRELUDE, &headers.concat(), &self.finish(), template].concat()
     }
 }

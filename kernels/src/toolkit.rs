@@ -56,6 +56,8 @@ pub const TILE: usize = 16 * BLOCK;
 pub const SORTED: usize = 8;
 /// The indices in a chunk of a scatter that is not sorted.
 pub const FEW_INDICES: usize = 4 * BLOCK;
+/// The bytes of one element from each row of a block that finds best matches.
+pub const MATCHED_BYTES: usize = 512;
 
 const COUNTING: &str =
     "typedef u64 State;\nINLINE State identity() { return 0; }\nINLINE void merge(State& a, State b) { a += b; }\n";
@@ -79,6 +81,8 @@ routines! {
     SELECT "select", 8, [], forms(&WIDTHS, &[0]);
     /// Searches sorted rows.
     SEARCH "search", 1, [], forms(&WIDTHS, &[0]);
+    /// Puts values at one index.
+    SCATTER_ONE "scatter_one", 1, [template!("scatter")], forms(&WIDTHS, &[0]);
     /// Scatters into a small target.
     SCATTER_FEW "scatter_few", FEW_INDICES / BLOCK, [template!("scatter")], scatter_forms();
     /// Adds integers at any indices.
@@ -87,6 +91,12 @@ routines! {
     SCATTER_KEYS "scatter_keys", 1, [], forms(&WIDTHS, &[0]);
     /// Scatters by sorted indices.
     SCATTER_RUNS "scatter_runs", 8, [template!("scatter")], scatter_forms();
+    /// Finds the best linear score of each row.
+    BEST_MATCH "best_match", 4, [], forms(&[F32, F64], &[0]);
+    /// Multiplies a sparse matrix by a dense one.
+    SPARSE_PRODUCT "sparse_product", 4, [template!("sparse")], forms(&[F32, F64], &[0]);
+    /// Sends events, and takes those that are due.
+    DELIVER "deliver", 4, [template!("sparse")], forms(&[F32, F64], &[0]);
 }
 
 /// How threads share a scan.
@@ -141,7 +151,7 @@ pub static SCAN: Routine = Routine {
     },
 };
 
-pub(crate) static ROUTINES: [&Routine; 12] = [
+pub(crate) static ROUTINES: [&Routine; 16] = [
     &GATHER,
     &COMPRESS,
     &SCAN,
@@ -154,4 +164,8 @@ pub(crate) static ROUTINES: [&Routine; 12] = [
     &SCATTER_ATOMIC,
     &SCATTER_KEYS,
     &SCATTER_RUNS,
+    &SCATTER_ONE,
+    &BEST_MATCH,
+    &SPARSE_PRODUCT,
+    &DELIVER,
 ];

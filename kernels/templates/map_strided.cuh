@@ -1,12 +1,13 @@
 // An elementwise loop over any strides. A thread finds its place once, and takes up to UNROLL evenly spaced elements.
 // The host shapes the space of threads so that warps coalesce. It may overshoot two axes, so two more offsets count
-// down the room that is left on those.
+// down the room that is left on those. It may also start before the second, so that warps store whole lines.
 
 enum { ROOM = OPERANDS, SIDE_ROOM, OFFSETS };
 
 struct Args {
   Uniforms uniforms;
   u64 constants;  // a bit for each operand that is a value, not an address
+  u64 side;       // the length of that second axis
   i64 start[OFFSETS], step[OFFSETS];
   Space<OFFSETS> threads;
 };
@@ -17,7 +18,7 @@ KERNEL {
   i64 offset[OFFSETS];
   UNROLLED for (int i = 0; i < OFFSETS; i++) offset[i] = args.start[i];
   args.threads.locate(thread, offset);
-  if (offset[SIDE_ROOM] <= 0) return;
+  if ((u64)(offset[SIDE_ROOM] - 1) >= args.side) return;
   int count = UNROLL;
   if (offset[ROOM] + (UNROLL - 1) * args.step[ROOM] <= 0) {
     ROLLED for (count = 0; offset[ROOM] > 0; count++) offset[ROOM] += args.step[ROOM];

@@ -8,6 +8,12 @@ use crate::Result;
 use crate::backend::{Backend, MemoryStats};
 use crate::host::RoundTrips;
 use crate::lazy::Recipes;
+use crate::watch::Watch;
+
+/// Whether a variable of the environment turns its option on.
+pub(crate) fn is_set(name: &str) -> bool {
+    std::env::var_os(name).is_some_and(|value| !value.is_empty() && value != "0")
+}
 
 /// Where arrays live and ops run. Clones are the same device, and cheap.
 #[derive(Clone)]
@@ -18,6 +24,7 @@ pub struct Device(Arc<Shared<dyn Backend>>);
 pub struct Shared<B: ?Sized> {
     pub(crate) round_trips: RoundTrips,
     pub(crate) recipes: Recipes,
+    pub(crate) watch: Watch,
     pub(crate) is_host: bool,
     pub(crate) backend: B,
 }
@@ -38,6 +45,7 @@ impl Device {
         Self(Arc::new(Shared {
             round_trips: RoundTrips::new(),
             recipes: Recipes::default(),
+            watch: Watch::new(),
             is_host: backend.is_host(),
             backend,
         }))

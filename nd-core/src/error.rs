@@ -39,6 +39,10 @@ pub enum ErrorKind {
     Unsupported,
     /// A progress callback has ended the job.
     Cancelled,
+    /// A step does something that a plan cannot repeat, or a plan's state no longer fits it.
+    Recording,
+    /// The [check](crate::Device::set_finite_check) has found a new NaN or infinity.
+    NotFinite,
 }
 
 /// An error whose message names the op, the actual shapes, dtypes or devices, and the remedy.

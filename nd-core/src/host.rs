@@ -5,7 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
 use crate::array::reserve;
+use crate::eval::Raw;
 use crate::lock::lock;
+use crate::plan::{Action, HostFunction, record};
+use crate::watch::Operation;
 use crate::{Device, Element, NDArray, Result, View, bail};
 
 /// What a device does about round trips through the host.
@@ -18,8 +21,7 @@ pub(crate) struct RoundTrips {
 
 impl RoundTrips {
     pub fn new() -> Self {
-        let is_strict = std::env::var_os("ND_STRICT").is_some_and(|value| !value.is_empty() && value != "0");
-        Self { host: OnceLock::new(), is_strict: is_strict.into(), logged: Mutex::default() }
+        Self { host: OnceLock::new(), is_strict: crate::device::is_set("ND_STRICT").into(), logged: Mutex::default() }
     }
 }
 
@@ -46,7 +48,7 @@ impl Device {
 
     /// Allows a round trip or refuses it. Each reason is logged once: as a warning if there is a logger that takes
     /// those, and else on standard error.
-    fn permit_round_trip(&self, reason: &str) -> Result<()> {
+    pub(crate) fn permit_round_trip(&self, reason: &str) -> Result<()> {
         if self.is_host() {
             return Ok(());
         }
@@ -62,6 +64,19 @@ impl Device {
             }
         }
         Ok(())
+    }
+
+    /// Runs a function of arrays that makes a round trip. A plan that is being recorded keeps it.
+    pub(crate) fn on_host(
+        &self,
+        name: &'static str,
+        outputs: &[&Raw],
+        sources: &[&Raw],
+        mut function: HostFunction,
+    ) -> Result<()> {
+        record(self, Operation { name, outputs, sources }, || {
+            function(outputs, sources).map(|()| ((), Action::Host(function)))
+        })
     }
 
     /// The device to run a kernel on, which this one cannot for that reason.

@@ -39,12 +39,15 @@ pub mod linalg;
 mod literal;
 mod lock;
 pub mod ops;
+pub mod plan;
 pub mod random;
+pub mod sparse;
 mod storage;
 #[doc(hidden)]
 pub mod subset;
 mod text;
 mod toolkit;
+mod watch;
 
 pub use array::{Argument, DynArray, DynView, NDArray, Nested, View, ViewMut, WriteInto};
 pub use backend::Precision;
@@ -66,3 +69,4 @@ pub use nd_macros::kernel;
 pub use subset::{AtomicMax, AtomicMin, AtomicSum, Data, KernelFunction, Tensor};
 pub use text::FormulaText;
 pub use toolkit::{Pad, Side, Unique, cartesian_product, concat, meshgrid, stack};
+pub use watch::{Activity, Event, Profile, Profiler, Tag, Total, tag};

@@ -6,10 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use crate::backend::{Address, PendingFaults};
 use crate::lock::lock;
+use crate::plan::Mark;
 use crate::{Device, Element, Faults, Result};
 
 /// Beyond this many launches of unknown outcome, a storage waits for the oldest.
 const MOST_PENDING: usize = 16;
+
+const READ_BACK: &str = "a step cannot read an array back, or use an op whose result's shape depends on the elements: \
+    keep the value on the device, or use a `Probe` or `Step::host_map`";
 
 enum Owner {
     /// The device's allocator, unless there are no bytes.
@@ -27,6 +31,8 @@ pub(crate) struct Storage {
     pub device: Device,
     pub address: Address,
     pub bytes: usize,
+    /// Its slot, if a step that was being recorded has made it.
+    pub mark: Option<Mark>,
     owner: Owner,
     /// Whether `pending` has entries, which spares clean arrays the lock.
     doubtful: AtomicBool,
@@ -36,7 +42,15 @@ pub(crate) struct Storage {
 impl Storage {
     #[inline]
     fn new(device: &Device, address: Address, bytes: usize, owner: Owner) -> Self {
-        Self { device: device.clone(), address, bytes, owner, doubtful: false.into(), pending: Mutex::default() }
+        Self {
+            device: device.clone(),
+            address,
+            bytes,
+            mark: None,
+            owner,
+            doubtful: false.into(),
+            pending: Mutex::default(),
+        }
     }
 
     #[inline]
@@ -49,7 +63,7 @@ impl Storage {
         let storage = Self::allocate(device, size_of_val(elements))?;
         if !elements.is_empty() {
             // SAFETY: the allocation is new and has that size.
-            unsafe { device.backend.upload(storage.address, bytemuck::cast_slice(elements))? };
+            unsafe { device.upload(storage.address, bytemuck::cast_slice(elements))? };
         }
         Ok(storage)
     }
@@ -140,6 +154,15 @@ impl Storage {
     /// Waits until the content is known to be sound. Every read goes through here.
     #[inline]
     pub fn verify(&self) -> Result<()> {
+        if let Some(mark) = &self.mark {
+            mark.refuse(READ_BACK)?;
+        }
+        self.check_faults()
+    }
+
+    /// Waits likewise, for an op that must not write after a fault. In a step that is being recorded it is no read.
+    #[inline]
+    pub fn check_faults(&self) -> Result<()> {
         if !self.is_doubtful() {
             return Ok(());
         }

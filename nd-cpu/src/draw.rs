@@ -8,6 +8,7 @@ use nd_core::Faults;
 use nd_core::backend::DrawLaunch;
 use nd_core::kernel::{DrawKernel, DrawTile};
 use nd_core::lanes::Isa;
+use nd_core::random::Key;
 
 use crate::Cpu;
 use crate::loops::Each;
@@ -36,7 +37,10 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &DrawLaunch) -> Faults {
 }
 
 unsafe fn run_tiles(isa: Isa, launch: &DrawLaunch, tiles: Range<usize>) -> Faults {
-    let DrawLaunch { kernel, key, len, ref operands } = *launch;
+    let DrawLaunch { kernel, key, stored_key, len, ref operands } = *launch;
+    // SAFETY: a u64 is stored there.
+    let read = |address| unsafe { crate::pointer(address).cast::<u64>().read() };
+    let key = stored_key.map_or(key, |[seed, draw]| Key { seed: read(seed), draw: read(draw) });
     let mut stages = [const { MaybeUninit::<Stage>::uninit() }; OPERANDS];
     let stages = stages.each_mut().map(|stage| stage.as_mut_ptr().cast::<u8>());
     let (mut pointers, mut fixed): (Each<_>, _) = (stages[..operands.len()].into(), 0);

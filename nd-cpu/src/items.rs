@@ -3,13 +3,13 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use nd_core::backend::{Axis, ItemInput, ItemLaunch, ItemMemory, Nest, locate, steps, zeroed};
+use nd_core::backend::{Axis, ItemInput, ItemLaunch, ItemMemory, Nest, locate, steps};
 use nd_core::ir::{Access, Memory};
 use nd_core::kernel::{Column, Region, Tile};
 use nd_core::{Faults, lanes::Isa};
 
 use crate::Cpu;
-use crate::loops::{Each, whole_parts, without};
+use crate::loops::{whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::Patch;
 
@@ -23,6 +23,9 @@ const LARGEST_STAGED: usize = 8 << 10;
 /// The most bytes of scratch in a tile of several items.
 const SCRATCH_BYTES: usize = 32 << 20;
 
+/// Something for each argument of a kernel.
+type Few<T> = smallvec::SmallVec<[T; 24]>;
+
 struct Plan<'a> {
     launch: &'a ItemLaunch,
     isa: Isa,
@@ -32,7 +35,7 @@ struct Plan<'a> {
     tile: usize,
     /// For each memory whose elements are laid out item by item for a tile, how far apart they were. Lanes that
     /// have the same index then load one vector.
-    stages: Vec<Option<isize>>,
+    stages: Few<Option<isize>>,
 }
 
 /// The stride of a memory's elements in C order, if they are evenly spaced.
@@ -66,7 +69,7 @@ impl<'a> Plan<'a> {
             Some(at) if line.strides[at].unsigned_abs() <= 1 || line.len < 8 || declared.access.is_atomic() => None,
             Some(_) => spacing(memory).filter(|_| (1..=LARGEST_STAGED).contains(&bytes(memory))),
         };
-        let stages: Vec<_> = launch.memories.iter().zip(declared).map(stage).collect();
+        let stages: Few<_> = launch.memories.iter().zip(declared).map(stage).collect();
         let staged = launch
             .memories
             .iter()
@@ -98,19 +101,19 @@ impl<'a> Plan<'a> {
             let pays = || self.is_shared(memory) && memory.elements() <= tiles.len() * tile / 4;
             spacing(memory).filter(|_| is_sum && pays()).map(|stride| stride * memory.dtype.size() as isize)
         };
-        let own_sums: Each<Option<isize>> = (0..launch.memories.len()).map(own_sums).collect();
+        let own_sums: Few<Option<isize>> = (0..launch.memories.len()).map(own_sums).collect();
         let sizes = launch.memories.iter().zip(&self.stages).zip(&own_sums).map(|(staged, sums)| match sums {
             Some(_) => staged.0.elements() * staged.0.dtype.size(),
             None => staged_bytes(staged),
         });
         let mut scratch = Scratch::new(count + launch.memories.len(), count * tile * 8 + sizes.clone().sum::<usize>());
-        let buffers: Vec<*mut u8> = (0..count).map(|_| scratch.take(tile * 8)).collect();
-        let stages: Vec<*mut u8> = sizes.map(|bytes| scratch.take(bytes)).collect();
+        let buffers: Few<*mut u8> = (0..count).map(|_| scratch.take(tile * 8)).collect();
+        let stages: Few<*mut u8> = sizes.map(|bytes| scratch.take(bytes)).collect();
         let sums = || (0..stages.len()).filter_map(|at| Some((&launch.memories[at], stages[at], own_sums[at]?)));
         // SAFETY: the stage has that size.
         sums().for_each(|(memory, own, _)| unsafe { own.write_bytes(0, memory.elements() * memory.dtype.size()) });
-        let (mut inputs, mut outputs, mut regions, mut faults) = (Vec::new(), Vec::new(), Vec::new(), Faults::NONE);
-        let (per_line, mut offsets) = (whole_parts(line.len, tile), zeroed(count));
+        let (mut inputs, mut outputs, mut regions, mut faults) = (Few::new(), Few::new(), Few::new(), Faults::NONE);
+        let (per_line, mut offsets) = (whole_parts(line.len, tile), Few::from_elem(0, count));
         for task in tiles {
             let first = task % per_line * tile;
             let len = tile.min(line.len - first);

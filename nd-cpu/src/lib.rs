@@ -33,6 +33,9 @@ use crate::threads::Team;
 /// From this many bytes, a launch reads main memory, which is faster for several streams than for one.
 const LARGE: usize = 8 << 20;
 
+/// What starting a launch costs, in bytes moved.
+const LAUNCH_WORK: usize = 2 << 10;
+
 /// The settings of a CPU device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct CpuOptions {
@@ -189,6 +192,10 @@ unsafe impl Backend for Cpu {
     unsafe fn draw(&self, launch: &DrawLaunch) -> Result<Outcome> {
         // SAFETY: as the caller promises.
         Ok(Outcome::Known(unsafe { draw::run(self, launch) }))
+    }
+
+    fn each(&self, count: usize, bytes: usize, task: &(dyn Fn(usize) + Sync)) {
+        self.team.share(count, count * LAUNCH_WORK + bytes, |numbers| numbers.for_each(task));
     }
 
     fn memory(&self) -> MemoryStats {

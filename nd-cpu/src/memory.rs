@@ -4,7 +4,7 @@
 //! freed, and are made of huge pages.
 
 use std::alloc::{Layout, alloc, dealloc};
-use std::cell::Cell;
+use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::sync::{Mutex, MutexGuard};
 
@@ -147,7 +147,8 @@ impl Drop for Pool {
 struct Line(#[expect(dead_code, reason = "it is read through pointers")] [u8; CACHE_LINE]);
 
 thread_local! {
-    static SPARE: Cell<Vec<Line>> = const { Cell::new(Vec::new()) };
+    /// A stack, since a launch may hold some while its tasks take theirs.
+    static SPARE: RefCell<Vec<Vec<Line>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// Initialised working memory, which a thread keeps for its next launch.
@@ -164,7 +165,7 @@ impl Scratch {
     /// Room for that many regions, of that many bytes in all.
     #[inline]
     pub fn new(regions: usize, bytes: usize) -> Self {
-        let mut lines = SPARE.try_with(Cell::take).unwrap_or_default();
+        let mut lines = SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default();
         let needed = (bytes + (regions + 1) * (Self::SLACK + CACHE_LINE)).div_ceil(CACHE_LINE);
         if lines.len() < needed {
             lines = vec![Line([0; CACHE_LINE]); needed];
@@ -187,7 +188,7 @@ impl Drop for Scratch {
     fn drop(&mut self) {
         if self.lines.len() * CACHE_LINE <= Self::MOST_KEPT {
             // A thread that is ending has nowhere to keep it.
-            _ = SPARE.try_with(|spare| spare.set(std::mem::take(&mut self.lines)));
+            _ = SPARE.try_with(|spare| spare.borrow_mut().push(std::mem::take(&mut self.lines)));
         }
     }
 }

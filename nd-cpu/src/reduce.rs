@@ -93,8 +93,8 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
         }
         let blocks = plan.blocks(plan.batch);
         let bytes = blocks * plan.block_bytes;
-        let mut memory = Vec::<u64>::with_capacity((batches * parts * bytes).div_ceil(8));
-        let partials = Partials(memory.as_mut_ptr().cast());
+        let mut memory = Scratch::new(1, batches * parts * bytes);
+        let partials = Partials(memory.take(batches * parts * bytes));
         cpu.team.share(batches * parts, work, |tasks| {
             let buffers = plan.buffers();
             for task in tasks {

@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 
 use crate::Cuda;
 use crate::driver::While;
+use crate::graph::{Capture, KernelNode, Node, with_capture};
 use crate::modules::Function;
+use crate::reduce::TICKET_BYTES;
 
 /// The most points of a space, whose indices the templates divide as 31-bit numbers.
 pub(crate) const MOST_POINTS: usize = i32::MAX as usize;
@@ -54,9 +56,32 @@ impl<'a> Args<'a> {
     }
 
     pub fn temporary(&mut self, bytes: usize) -> Result<Address> {
+        if let Some(address) = with_capture(|capture| capture.temporary(self.cuda, bytes)) {
+            return address;
+        }
         let address = self.cuda.allocate(bytes)?;
         self.temporaries.push((address, bytes));
         Ok(address)
+    }
+
+    /// A temporary buffer of zeros.
+    pub fn zeros(&mut self, bytes: usize) -> Result<Address> {
+        let address = self.temporary(bytes)?;
+        let in_graph = with_capture(|capture| capture.nodes.push(Node::Clear(address, bytes)));
+        // SAFETY: the buffer is new and has that size.
+        in_graph.map_or_else(|| unsafe { self.cuda.context.clear(address, bytes) }, Ok).map(|()| address)
+    }
+
+    /// Adds the counters by which that many blocks of a result find their last. They are zero between launches.
+    pub fn tickets(&mut self, blocks: usize) -> Result<&mut Self> {
+        // The launches of a graph may overlap, so each has its own.
+        let own = |capture: &mut Capture| {
+            let address = capture.temporary(self.cuda, TICKET_BYTES)?;
+            // SAFETY: the buffer has that size, and the graph is launched later.
+            unsafe { self.cuda.context.clear(address, TICKET_BYTES) }.map(|()| address)
+        };
+        let tickets = if blocks > 1 { with_capture(own).transpose()? } else { None };
+        Ok(self.word(tickets.unwrap_or(self.cuda.tickets)))
     }
 
     pub fn words(&self) -> usize {
@@ -99,6 +124,11 @@ impl<'a> Args<'a> {
     /// # Safety
     /// The words are the function's `Args`, and with this grid it stays inside live allocations.
     pub unsafe fn launch(&mut self, function: Function, grid: (usize, usize), block: (usize, usize)) -> Result<()> {
+        let node =
+            || Node::Kernel(KernelNode { function, grid: (grid.0, grid.1, 1), block, words: self.words.to_vec() });
+        if with_capture(|capture| capture.nodes.push(node())).is_some() {
+            return Ok(());
+        }
         let context = self.cuda.context;
         context.bind()?;
         let [grid, block] = [grid, block].map(|(x, y)| (x as u32, y as u32, 1));

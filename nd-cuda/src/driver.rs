@@ -78,7 +78,6 @@ impl Context {
         open().while_("creating a context")
     }
 
-    #[cfg(feature = "interop")]
     pub fn handle(self) -> sys::CUcontext {
         self.context
     }
@@ -101,6 +100,16 @@ impl Context {
         self.bind()?;
         // SAFETY: the stream is never destroyed.
         unsafe { result::stream::synchronize(self.stream) }.while_("waiting for the GPU")
+    }
+
+    /// Zeroes memory, in the stream's order.
+    ///
+    /// # Safety
+    /// The bytes lie in a live allocation.
+    pub unsafe fn clear(self, address: sys::CUdeviceptr, bytes: usize) -> Result<()> {
+        self.bind()?;
+        // SAFETY: as the caller promises.
+        unsafe { result::memset_d8_async(address, 0, bytes, self.stream) }.while_("clearing memory")
     }
 
     /// Page-locked host memory that the GPU can reach at the same address.

@@ -8,9 +8,11 @@ use nd_core::{Faults, Result};
 
 use crate::Cuda;
 use crate::driver::{Context, Event, Pinned, lock};
+use crate::graph::with_capture;
 
 /// A byte for each kind of fault.
-type Bytes = [u8; 8];
+type Bytes = [u8; FLAG_BYTES];
+pub(crate) const FLAG_BYTES: usize = 8;
 const FLAGS_AT_ONCE: usize = 64;
 
 /// Bytes in host memory that a launch sets, and the event after which they are final.
@@ -30,8 +32,9 @@ impl Cuda {
     /// Gives `launch` the address of a flag that outlives it, if it can fault.
     #[inline]
     pub(crate) fn watched(&self, can_fault: bool, launch: impl FnOnce(Address) -> Result<()>) -> Result<Outcome> {
-        if !can_fault {
-            return launch(0).map(|()| Outcome::Known(Faults::NONE));
+        let of_graph = || with_capture(|capture| capture.flags());
+        if let Some(flags) = if can_fault { of_graph() } else { Some(0) } {
+            return launch(flags).map(|()| Outcome::Known(Faults::NONE));
         }
         let flag = self.flags.take(self.context)?;
         launch(flag.address()).and(flag.seal())?;

@@ -4,6 +4,8 @@ use nd_core::backend::{Address, Axis, FusedLaunch, Fusion, Nest, Node, Operand, 
 use nd_core::{DType, Result, bail};
 use nd_kernels::{BLOCK, Custom, LevelShape, MapUnit, RowUnit, Stride};
 
+use smallvec::SmallVec;
+
 use crate::Cuda;
 use crate::args::{Args, MOST_POINTS, Offsets, in_bytes, in_parts};
 use crate::map::Elementwise;
@@ -15,37 +17,66 @@ const UNROLLED: usize = 16;
 /// From this many elements, throughput counts for more than latency.
 const MANY: usize = 1 << 22;
 
-/// The function of a fusion, and what its launches need to know of it.
-enum Prepared {
-    Map { function: Function, width: Option<usize>, unroll: usize },
-    Rows(Rows),
-}
-
 /// # Safety
 /// The launch is valid, and `flags` outlives it.
 pub(crate) unsafe fn run(cuda: &Cuda, launch: &FusedLaunch<'_>, flags: Address) -> Result<()> {
     let mut uniforms = Offsets::from_slice(&[flags as i64]);
     launch.scalars.iter().for_each(|scalar| uniforms.push(scalar.bits() as i64));
-    let FusedLaunch { operands, fusion: Fusion { nodes, outputs, levels, block_size, .. }, .. } = *launch;
-    let elementwise = Elementwise { operands, axes: &levels[0], uniforms: &uniforms, block_size: *block_size };
+    if launch.levels.len() == 1 {
+        // SAFETY: as the caller promises.
+        return unsafe { run_map(cuda, launch, uniforms) };
+    }
     let prepare = || {
-        let (nodes, dtypes) = (nodes.clone(), operands.iter().map(|operand| operand.dtype).collect());
-        if levels.len() > 1 {
-            return Rows::new(cuda, launch, Geometry::new(cuda, launch).unit(launch, nodes, dtypes))
-                .map(Prepared::Rows);
-        }
-        let mut unit = MapUnit { nodes, dtypes, outputs: *outputs, is_dense: true, block: block_size.unwrap_or(BLOCK) };
+        let dtypes = launch.operands.iter().map(|operand| operand.dtype).collect();
+        Rows::new(cuda, launch, Geometry::new(cuda, launch).unit(launch, launch.nodes.clone(), dtypes))
+    };
+    // SAFETY: as the caller promises.
+    unsafe { launch.prepared(prepare)?.run(cuda, launch.operands, &uniforms) }
+}
+
+/// A loaded [`MapUnit`].
+struct Map {
+    function: Function,
+    width: Option<usize>,
+    unroll: usize,
+    shared: u64,
+    /// Without the strides of the shared operands.
+    axes: Nest,
+}
+
+/// The entries whose bit is set, or those whose bit is not.
+fn picked<T>(entries: &[T], bits: u64, is_set: bool) -> impl Iterator<Item = &T> {
+    entries.iter().enumerate().filter(move |(at, _)| (bits >> at & 1 == 1) == is_set).map(|(_, entry)| entry)
+}
+
+impl Map {
+    fn new(cuda: &Cuda, launch: &FusedLaunch<'_>) -> Result<Self> {
+        let (all, Fusion { nodes, outputs, levels, block_size, .. }) = (launch.operands, &**launch.fusion);
+        let is_shared = |&at: &usize| levels[0].iter().all(|axis| axis.len > 1 && axis.strides[at] == 0);
+        let shared = (*outputs..all.len()).filter(is_shared).fold(0, |bits, at| bits | 1 << at);
+        let own =
+            |axis: &Axis| Axis { len: axis.len, strides: picked(&axis.strides, shared, false).copied().collect() };
+        let (axes, operands): (Nest, Vec<Operand>) =
+            (levels[0].iter().map(own).collect(), picked(all, shared, false).copied().collect());
+        let [dtypes, shared_dtypes] =
+            [false, true].map(|is_set| picked(all, shared, is_set).map(|operand| operand.dtype).collect());
+        let elementwise = Elementwise { operands: &operands, axes: &axes, uniforms: &[], block_size: None };
+        let (nodes, is_stencil, block) = (nodes.clone(), elementwise.is_stencil(), block_size.unwrap_or(BLOCK));
+        let mut unit =
+            MapUnit { nodes, dtypes, shared_dtypes, outputs: *outputs, is_dense: true, shared, is_stencil, block };
         unit.is_dense = elementwise.is_dense(unit.width());
         let (width, unroll) = (unit.is_dense.then(|| unit.width()), unit.unroll());
-        Ok(Prepared::Map { function: cuda.custom_function(Custom::Map(unit))?, width, unroll })
-    };
-    // SAFETY: as the caller promises, and the function is that of this loop shape.
-    unsafe {
-        match launch.prepared(prepare)? {
-            &Prepared::Map { function, width, unroll } => elementwise.run(cuda, function, width, unroll),
-            Prepared::Rows(rows) => rows.run(cuda, operands, &uniforms),
-        }
+        Ok(Self { function: cuda.custom_function(Custom::Map(unit))?, width, unroll, shared, axes })
     }
+}
+
+unsafe fn run_map(cuda: &Cuda, launch: &FusedLaunch<'_>, mut uniforms: Offsets) -> Result<()> {
+    let &Map { function, width, unroll, shared, ref axes } = launch.prepared(|| Map::new(cuda, launch))?;
+    uniforms.extend(picked(launch.operands, shared, true).map(|operand| operand.address as i64));
+    let operands: SmallVec<[Operand; 8]> = picked(launch.operands, shared, false).copied().collect();
+    let elementwise = Elementwise { operands: &operands, axes, uniforms: &uniforms, block_size: launch.block_size };
+    // SAFETY: the launch is valid, and the function is that of this loop shape.
+    unsafe { elementwise.run(cuda, function, width, unroll) }
 }
 
 /// How threads share level 1.
@@ -168,7 +199,7 @@ impl Rows {
                 if groups > TICKETS { 1 } else { (self.function.resident_blocks / groups).min(self.blocks).max(1) };
             let partials =
                 if blocks > 1 { args.temporary((groups * blocks * self.slots * self.state_bytes).max(1))? } else { 0 };
-            args.offsets(uniforms.iter().chain(start).copied()).word(partials).word(cuda.tickets).loops(items);
+            args.offsets(uniforms.iter().chain(start).copied()).word(partials).tickets(blocks)?.loops(items);
             self.levels[1..].iter().for_each(|axes| _ = args.loops(axes));
             // SAFETY: these are the arguments of a `RowUnit`.
             unsafe { args.launch(self.function, (groups, blocks), (BLOCK, 1)) }

@@ -7,6 +7,7 @@ mod draw;
 mod driver;
 mod faults;
 mod fused;
+mod graph;
 mod info;
 #[cfg(feature = "interop")]
 pub mod interop;
@@ -20,15 +21,17 @@ mod memory;
 mod modules;
 mod pairs;
 mod reduce;
+mod stamp;
 mod toolkit;
 mod transfer;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use nd_core::backend::{
-    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, MapLaunch, MatmulLaunch, MemoryStats, Outcome, PairLaunch,
-    ReduceLaunch, ToolkitLaunch,
+    Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, Linker, MapLaunch, MatmulLaunch, MemoryStats, Outcome,
+    PairLaunch, ReduceLaunch, Stamp, ToolkitLaunch,
 };
 use nd_core::{Device, Error, ErrorKind, Kernel, Result};
 use nd_kernels::{Custom, ItemUnit};
@@ -69,6 +72,8 @@ pub struct Cuda {
     flags: faults::Flags,
     /// Counters for reductions, which are zero between launches.
     tickets: Address,
+    /// The direction of the next stencil.
+    sweeps_up: AtomicBool,
     blas: Library<cudarc::cublas::sys::cublasHandle_t>,
     #[cfg(feature = "linalg")]
     solver: Library<cudarc::cusolver::sys::cusolverDnHandle_t>,
@@ -90,6 +95,7 @@ impl Cuda {
             staging,
             flags,
             tickets,
+            sweeps_up: false.into(),
             blas,
             #[cfg(feature = "linalg")]
             solver: Library::default(),
@@ -193,6 +199,14 @@ unsafe impl Backend for Cuda {
     unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { matmul::run(self, launch) }
+    }
+
+    fn linker(&self, device: &Device) -> Result<Option<Box<dyn Linker>>> {
+        Ok(Some(Box::new(graph::Graphs::new(device)?)))
+    }
+
+    fn stamp(&self) -> Result<Box<dyn Stamp>> {
+        Ok(Box::new(stamp::TimedEvent::now(self.context)?))
     }
 
     fn twin(&self) -> Result<Option<Device>> {

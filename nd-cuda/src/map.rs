@@ -1,5 +1,7 @@
 //! Elementwise launches.
 
+use std::sync::atomic::Ordering;
+
 use nd_core::Result;
 use nd_core::backend::{Address, Axis, MapLaunch, Operand, steps, transposed_axis};
 use nd_kernels::{Loop, Unit};
@@ -8,6 +10,9 @@ use smallvec::SmallVec;
 use crate::Cuda;
 use crate::args::{Args, Offsets, in_bytes, in_parts};
 use crate::modules::Function;
+
+/// What a warp stores best at once.
+const LINE_BYTES: usize = 128;
 
 /// # Safety
 /// The launch is valid, and `flags` outlives it.
@@ -41,6 +46,15 @@ impl Elementwise<'_> {
         matches!(self.axes, [axis] if self.operands.iter().zip(&axis.strides).all(is_packed))
     }
 
+    /// Whether one operand is another, a row further.
+    pub fn is_stencil(&self) -> bool {
+        let [.., rows, _] = self.axes else { return false };
+        self.operands.iter().zip(&rows.strides).any(|(own, &stride)| {
+            let below = own.address.wrapping_add_signed((stride * own.dtype.size() as isize) as i64);
+            stride != 0 && self.operands.iter().any(|other| other.address == below)
+        })
+    }
+
     /// # Safety
     /// The launch is valid. The function is in `map_dense.cuh` if there is a `width`, and else in `map_strided.cuh`.
     pub unsafe fn run(&self, cuda: &Cuda, function: Function, width: Option<usize>, unroll: usize) -> Result<()> {
@@ -56,10 +70,10 @@ impl Elementwise<'_> {
                 args.launch(function, (threads.div_ceil(block) + usize::from(len % width > 0), 1), (block, 1))
             };
         }
-        let Threads { mut axes, start, step } = Threads::new(self, unroll);
+        let Threads { mut axes, start, step, side } = Threads::new(cuda, self, unroll);
         in_parts(&mut axes, &start, &mut |axes, start| {
             let mut args = Args::new(cuda);
-            args.offsets(uniforms()).word(constants(self.operands)).offsets(start.iter().copied());
+            args.offsets(uniforms()).word(constants(self.operands)).word(side).offsets(start.iter().copied());
             args.offsets(step.strides.iter().map(|&stride| stride as i64)).space(axes, start.len())?;
             let (threads, block) = (steps(axes), block_size(steps(axes)));
             // SAFETY: these are the arguments of `map_strided.cuh`, whose rooms keep it inside the operands.
@@ -88,10 +102,12 @@ struct Threads {
     axes: SmallVec<[Axis; 6]>,
     start: Offsets,
     step: Axis,
+    /// The length of the axis that the last offset counts down.
+    side: u64,
 }
 
 impl Threads {
-    fn new(launch: &Elementwise<'_>, unroll: usize) -> Self {
+    fn new(cuda: &Cuda, launch: &Elementwise<'_>, unroll: usize) -> Self {
         let operands = launch.operands;
         let mut axes: SmallVec<[Axis; 6]> = launch.axes.iter().map(|axis| in_bytes(axis, operands, 0)).collect();
         axes.iter_mut().for_each(|axis| axis.strides.extend([0, 0]));
@@ -102,7 +118,7 @@ impl Threads {
             (axis.strides[operands.len() + room], start[operands.len() + room]) = (-1, axis.len as i64);
             axis
         };
-        let inner = axes.len() - 1;
+        let (inner, mut shifts) = (axes.len() - 1, Vec::new());
         let step = match transposed_axis(launch.axes) {
             // A warp stores along x, and a thread's loads run along y, so the cache serves all but its first.
             Some(at) if axes[at].len >= unroll && axes[inner].len >= 16 => {
@@ -121,6 +137,20 @@ impl Threads {
                 axes.extend([every(&x, 32 * unroll, x.len.div_ceil(32 * unroll)), y, every(&x, 1, 32)]);
                 every(&x, 32, unroll)
             }
+            // A thread goes down a stencil's rows, so that it finds most of its neighbours in the nearest cache.
+            _ if axes[inner].len >= 64 && launch.is_stencil() && axes[inner - 1].len >= unroll => {
+                let (x, y) = (take(&mut axes, inner, 1), take(&mut axes, inner - 1, 0));
+                let (output, mut bands) = (&operands[0], every(&y, unroll, y.len.div_ceil(unroll)));
+                let lead = output.address as usize % LINE_BYTES / output.dtype.size();
+                shifts.push(every(&x, lead, 1).strides.iter().map(|stride| -stride).collect());
+                // Stencils run up and down in turn. One that follows another then starts on what is still in the cache.
+                if cuda.sweeps_up.fetch_not(Ordering::Relaxed) {
+                    shifts.push(every(&bands, bands.len - 1, 1).strides);
+                    bands.strides.iter_mut().for_each(|stride| *stride = -*stride);
+                }
+                axes.extend([bands, every(&x, 1, (lead + x.len).next_multiple_of(32))]);
+                y
+            }
             _ if axes[inner].len >= 8 * 32 * unroll => {
                 let x = take(&mut axes, inner, 0);
                 axes.extend([every(&x, 32 * unroll, x.len.div_ceil(32 * unroll)), every(&x, 1, 32)]);
@@ -135,6 +165,10 @@ impl Threads {
                 every(&axis, part, unroll)
             }
         };
-        Self { axes, start, step }
+        let side = start[operands.len() + 1] as u64;
+        for shift in shifts {
+            start.iter_mut().zip(shift).for_each(|(start, by)| *start += by as i64);
+        }
+        Self { axes, start, step, side }
     }
 }

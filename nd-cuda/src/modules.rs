@@ -5,6 +5,7 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 
 use cudarc::driver::{result, sys};
 use foldhash::HashMap;
+use nd_core::backend::compiling;
 use nd_core::{Error, ErrorKind, Result};
 use nd_kernels::cache::DiskCache;
 use nd_kernels::nvrtc::{self, Target};
@@ -32,6 +33,8 @@ type Loaded<U> = RwLock<HashMap<U, Result<Function>>>;
 pub(crate) struct Modules {
     builtin: Loaded<Unit>,
     custom: Loaded<Custom>,
+    /// By the handle of the function for one launch.
+    grouped: Loaded<usize>,
 }
 
 #[inline]
@@ -44,12 +47,20 @@ fn find_or_load<U: Clone + Eq + Hash>(
         return function.clone();
     }
     // Without the lock, so that other threads' launches go on. Two that race load it twice, which is harmless.
-    match load() {
+    match compiling(load) {
         Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
         lasting => {
             loaded.write().unwrap_or_else(PoisonError::into_inner).entry(unit.clone()).or_insert(lasting).clone()
         }
     }
+}
+
+fn unit_of<U: Clone>(loaded: &Loaded<U>, function: Function) -> Option<U> {
+    let loaded = loaded.read().unwrap_or_else(PoisonError::into_inner);
+    loaded
+        .iter()
+        .find(|(_, own)| own.as_ref().is_ok_and(|own| own.handle == function.handle))
+        .map(|(unit, _)| unit.clone())
 }
 
 impl Cuda {
@@ -63,22 +74,34 @@ impl Cuda {
         })
     }
 
-    /// Takes the machine code from the disk cache, or else from NVRTC.
     pub(crate) fn custom_function(&self, unit: Custom) -> Result<Function> {
-        static CACHE: LazyLock<Option<DiskCache>> = LazyLock::new(DiskCache::from_env);
-        find_or_load(&self.modules.custom, &unit, || {
-            let (source, (major, minor)) = (unit.source(), self.info.compute_capability);
-            let target = Target::Cubin(major, minor);
-            // Another version of NVRTC may have made an image that this driver refuses.
-            if let Some(Ok(function)) =
-                CACHE.as_ref().and_then(|cache| cache.get(&source, target)).map(|image| self.load(&image, unit.block()))
-            {
-                return Ok(function);
-            }
-            let image = nvrtc::compile(&source, target)?;
-            CACHE.iter().for_each(|cache| cache.put(&source, target, &image));
-            self.load(&image, unit.block())
+        find_or_load(&self.modules.custom, &unit, || self.compile(&unit.source(), unit.block()))
+    }
+
+    /// The form of a function that runs several of its launches at once.
+    pub(crate) fn grouped_function(&self, single: Function) -> Result<Function> {
+        find_or_load(&self.modules.grouped, &single.handle.addr(), || {
+            let builtin = unit_of(&self.modules.builtin, single).map(|unit| (unit.source(), BLOCK));
+            let custom = || unit_of(&self.modules.custom, single).map(|unit| (unit.source(), unit.block()));
+            let (source, block) = builtin.or_else(custom).expect("each function is that of a unit");
+            self.compile(&nd_kernels::grouped(&source), block)
         })
+    }
+
+    /// Takes the machine code from the disk cache, or else from NVRTC.
+    fn compile(&self, source: &str, block: usize) -> Result<Function> {
+        static CACHE: LazyLock<Option<DiskCache>> = LazyLock::new(DiskCache::from_env);
+        let (major, minor) = self.info.compute_capability;
+        let target = Target::Cubin(major, minor);
+        // Another version of NVRTC may have made an image that this driver refuses.
+        if let Some(Ok(function)) =
+            CACHE.as_ref().and_then(|cache| cache.get(source, target)).map(|image| self.load(&image, block))
+        {
+            return Ok(function);
+        }
+        let image = nvrtc::compile(source, target)?;
+        CACHE.iter().for_each(|cache| cache.put(source, target, &image));
+        self.load(&image, block)
     }
 
     fn load(&self, image: &[u8], block: usize) -> Result<Function> {

@@ -122,7 +122,7 @@ impl<'a> Plan<'a> {
             if blocks > 1 { args.temporary(groups * blocks * slots * kernel.state().count() * 8)? } else { 0 };
         args.pair(width, all / width).word(self.along.into());
         args.word(((self.run.len * runs) as f64).to_bits()).word(self.launch.parameter.to_bits());
-        args.word(partials).word(self.cuda.tickets).space(kept, start.len())?.space(&self.runs, start.len())?;
+        args.word(partials).tickets(blocks)?.space(kept, start.len())?.space(&self.runs, start.len())?;
         // SAFETY: these are the arguments of `reduce.cuh`.
         unsafe { args.launch(function, (groups, blocks), if self.along { (members, slots) } else { (slots, members) }) }
     }

@@ -1,12 +1,13 @@
-//! The `#[kernel]` attribute. Use it through `nd4rs` or `nd-core`.
+//! The `#[kernel]` attribute and `#[derive(State)]`. Use them through `nd4rs` or `nd-core`.
 //!
-//! It only rewrites plain Rust into calls of `nd_core::subset`, which are generic over the executor. It sees no types,
+//! `#[kernel]` only rewrites plain Rust into calls of `nd_core::subset`, which are generic over the executor. It sees no types,
 //! so rustc checks the result, and each rewritten construct keeps its place in the source.
 
 mod body;
 mod function;
 mod parameter;
 mod record;
+mod state;
 mod types;
 
 use proc_macro::TokenStream;
@@ -30,6 +31,18 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn facade_kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(options, item, parse_quote!(::nd4rs))
+}
+
+/// Makes a struct of arrays and their like the state of a plan.
+#[proc_macro_derive(State)]
+pub fn state(item: TokenStream) -> TokenStream {
+    state::expand(syn::parse_macro_input!(item), &parse_quote!(::nd_core)).into()
+}
+
+/// Makes a struct of arrays and their like the state of a plan.
+#[proc_macro_derive(FacadeState)]
+pub fn facade_state(item: TokenStream) -> TokenStream {
+    state::expand(syn::parse_macro_input!(item), &parse_quote!(::nd4rs)).into()
 }
 
 fn expand(options: TokenStream, item: TokenStream, mut root: Path) -> TokenStream {

@@ -6,6 +6,7 @@
 #[allow(dead_code)]
 mod support;
 
+mod best_match;
 mod indexing;
 mod order;
 mod scans;

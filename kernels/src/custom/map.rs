@@ -3,7 +3,7 @@
 use nd_core::DType;
 use nd_core::backend::{Node, Work};
 
-use super::{INDEX_FAULT, MEMORY, reinterpreted, uses_memory};
+use super::{INDEX_FAULT, MEMORY, reinterpreted, scalars, uses_memory};
 use crate::emit::{Emitter, emit};
 use crate::unit::{map_template, pack_width};
 
@@ -12,12 +12,19 @@ use crate::unit::{map_template, pack_width};
 pub struct MapUnit {
     /// The expression.
     pub nodes: Vec<Node>,
-    /// Those of its operands.
+    /// Those of its operands, without the shared ones.
     pub dtypes: Vec<DType>,
+    /// Those of the shared ones.
+    pub shared_dtypes: Vec<DType>,
     /// How many of those are outputs.
     pub outputs: usize,
     /// Whether it is in `map_dense.cuh`, and not in `map_strided.cuh`.
     pub is_dense: bool,
+    /// A bit for each operand that is one element for all. The loop does not have those: their addresses follow the
+    /// scalars.
+    pub shared: u64,
+    /// Whether its inputs are neighbouring rows of an array.
+    pub is_stencil: bool,
     /// The most threads in a block.
     pub block: usize,
 }
@@ -46,6 +53,7 @@ impl MapUnit {
             (true, ..=4) if self.width() <= 4 && (3..=12).contains(&long_ops.count()) => 2,
             (true, _) => 1,
             (false, ..=4) => 8,
+            (false, ..=8) if self.is_stencil => 8,
             (false, ..=8) => 4,
             (false, _) => 2,
         }
@@ -53,13 +61,25 @@ impl MapUnit {
 
     pub(super) fn source(&self) -> String {
         let Self { nodes, dtypes, outputs, .. } = self;
-        let mut code = Emitter::for_expression(nodes, self.unroll() * if self.is_dense { self.width() } else { 1 });
+        let mut code = Emitter::for_expression(
+            nodes,
+            self.unroll() * if self.is_dense { self.width() } else { 1 },
+            self.shared_dtypes.len(),
+        );
+        let shared_before = |operand: usize| (self.shared & ((1 << operand) - 1)).count_ones() as usize;
         code.structure("Out", dtypes[..*outputs].iter().map(|dtype| dtype.compute()));
         code.structure("In", dtypes[*outputs..].iter().map(|dtype| dtype.compute()));
         let mut body = String::new();
         for (at, node) in nodes.iter().enumerate() {
             match node.work {
-                Work::Load(operand) => emit!(body, "const {} v{at} = in.v{};", node.dtype, operand - outputs),
+                Work::Load(operand) if self.shared >> operand & 1 == 1 => {
+                    let (dtype, word) =
+                        (self.shared_dtypes[shared_before(operand)], scalars(nodes) + shared_before(operand));
+                    emit!(body, "const {} v{at} = load<{dtype}_t>(uniforms.scalar[{word}]);", node.dtype);
+                }
+                Work::Load(operand) => {
+                    emit!(body, "const {} v{at} = in.v{};", node.dtype, operand - outputs - shared_before(operand))
+                }
                 Work::Store(operand) => {
                     let from = node.arguments[0];
                     emit!(

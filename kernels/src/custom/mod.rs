@@ -58,6 +58,12 @@ fn reinterpreted(value: String, from: DType, to: DType) -> String {
     if from == to.compute() { value } else { format!("{to}_t::value({from}_t::bits({value}))") }
 }
 
+/// How many scalars an expression has.
+fn scalars(nodes: &[Node]) -> usize {
+    let end = |node: &Node| if let Work::Scalar(at) | Work::Reduce(_, at) = node.work { at + 1 } else { 0 };
+    nodes.iter().map(end).max().unwrap_or(0)
+}
+
 fn uses_memory(nodes: &[Node]) -> bool {
     nodes.iter().any(|node| matches!(node.work, Work::Call(_)))
 }
@@ -74,8 +80,9 @@ fn inlined_size(program: &Program) -> usize {
 }
 
 impl Emitter {
-    /// One for an expression of which there will be that many copies. It declares `Uniforms`.
-    fn for_expression(nodes: &[Node], copies: usize) -> Self {
+    /// One for an expression of which there will be that many copies. It declares `Uniforms`, with that many words
+    /// after the scalars.
+    fn for_expression(nodes: &[Node], copies: usize, words: usize) -> Self {
         let size = |node: &Node| match &node.work {
             Work::Map(kernel) if !kernel.is_light() => 64,
             Work::Call(kernel) => inlined_size(kernel.program()),
@@ -83,10 +90,7 @@ impl Emitter {
         };
         let mut code = Self::default();
         (code.raises, code.is_large) = (true, nodes.iter().map(size).sum::<usize>() * copies > MOST_INLINED);
-        let scalars = nodes.iter().filter_map(|node| {
-            if let Work::Scalar(at) | Work::Reduce(_, at) = node.work { Some(at + 1) } else { None }
-        });
-        code.uniforms(scalars.max().unwrap_or(0));
+        code.uniforms(scalars(nodes) + words);
         code
     }
 

@@ -68,7 +68,8 @@ impl RowUnit {
 
     pub(super) fn source(&self) -> String {
         let copies = self.per_thread << (2 * (self.levels.len() - 2));
-        let mut writer = Writer { unit: self, code: Emitter::for_expression(&self.nodes, copies), body: String::new() };
+        let mut writer =
+            Writer { unit: self, code: Emitter::for_expression(&self.nodes, copies, 0), body: String::new() };
         for (at, node) in self.nodes.iter().enumerate() {
             if let Work::Reduce(kernel, _) = node.work {
                 writer.code.raises = false;

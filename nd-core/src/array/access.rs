@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use super::create::reserve;
 use crate::eval::Raw;
 use crate::layout::Layout;
+use crate::plan::unrecorded;
 use crate::storage::Storage;
 use crate::{Device, Element, Indices, Kind, NDArray, Order, Result, View, bail, with_dtype};
 
@@ -31,6 +32,10 @@ impl<T: Element> View<'_, T> {
     /// The elements in C order.
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.raw.storage().verify()?;
+        unrecorded(|| self.read())
+    }
+
+    fn read(&self) -> Result<Vec<T>> {
         let (len, device) = (self.len(), self.device());
         let mut elements = reserve::<T>(len)?;
         if len == 0 {
@@ -43,7 +48,7 @@ impl<T: Element> View<'_, T> {
         } else {
             let dense = self.raw.contiguous(Order::C)?;
             // SAFETY: the source is `len` elements without gaps, for which there is room.
-            unsafe { device.backend.download(elements.as_mut_ptr().cast(), dense.address(), len * size_of::<T>())? };
+            unsafe { device.download(elements.as_mut_ptr().cast(), dense.address(), len * size_of::<T>())? };
         }
         // SAFETY: either branch has written all elements.
         unsafe { elements.set_len(len) };

@@ -59,6 +59,11 @@ impl<'a, T: Kind> View<'a, T> {
         &self.raw
     }
 
+    /// It must keep its dtype, and stay valid for `'a`.
+    pub(crate) fn raw_mut(&mut self) -> &mut Raw {
+        &mut self.raw
+    }
+
     #[inline]
     pub(crate) fn into_raw(self) -> Raw {
         self.raw

@@ -25,7 +25,7 @@ fn update<T: Element>(op: PairwiseOp<Same>, x: &mut View<'_, T>, y: Argument<'_,
     }
     let result = x.pairwise(op, y)?;
     if op.row().can_fault(T::DTYPE) {
-        result.raw.storage().verify()?;
+        result.raw.storage().check_faults()?;
     }
     *x = result;
     Ok(())

@@ -1,7 +1,7 @@
 //! The launch of a whole expression.
 
 use std::any::Any;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -69,7 +69,7 @@ pub struct Fusion {
 pub struct FusedLaunch<'a> {
     /// What to compute, which other launches on this device may share. Their operands have the same dtypes, and unless
     /// the device is the host, the same addresses modulo [`Fusion::ALIGNMENT`].
-    pub fusion: &'a Fusion,
+    pub fusion: &'a Arc<Fusion>,
     /// The outputs, then the inputs. They do not overlap, and none is constant.
     pub operands: &'a [Operand],
     /// The scalars, in the types of their nodes.

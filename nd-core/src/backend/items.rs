@@ -36,7 +36,7 @@ impl ItemMemory {
 }
 
 /// A kernel that runs once for each item.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ItemLaunch {
     /// What to compute.
     pub kernel: Kernel,

@@ -43,7 +43,7 @@ impl Factor {
 }
 
 /// The products of `[rows, depth]` matrices of x with `[depth, columns]` matrices of y.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct MatmulLaunch {
     /// That of all three operands, which is not bool. Integers wrap, and 16-bit floats are added up in f32.
     pub dtype: DType,

@@ -3,32 +3,40 @@
 //! Launches are validated and planned: dtypes and devices agree, no axis is empty, every element lies inside a
 //! live allocation, and axes are broadcast, sorted and merged. A backend repeats none of those rules.
 
+mod command;
 mod draw;
 mod fused;
+mod graph;
 mod items;
 #[cfg(feature = "linalg")]
 mod linalg;
 mod matmul;
+mod sparse;
 mod toolkit;
 
 use std::any::Any;
 use std::sync::Arc;
 
+pub use command::{Command, Relocation};
 pub use draw::DrawLaunch;
 pub use fused::{FusedLaunch, Fusion, Node, NodeList, Step, Work, schedule};
+pub use graph::{Graph, Linker, Stage};
 pub use items::{ItemInput, ItemLaunch, ItemMemory};
 #[cfg(feature = "linalg")]
 pub use linalg::{Companion, LinalgLaunch, Task};
 pub use matmul::{Factor, MatmulLaunch, Precision};
 use smallvec::SmallVec;
+pub use sparse::{DeliverLaunch, SparseProductLaunch, SparseRows};
 pub use toolkit::{
-    CompressLaunch, GatherLaunch, Lines, ScanLaunch, ScatterLaunch, SearchLaunch, SortKey, SortLaunch, ToolkitLaunch,
+    BestMatchLaunch, CompressLaunch, GatherLaunch, Lines, ScanLaunch, ScatterLaunch, SearchLaunch, SortKey, SortLaunch,
+    ToolkitLaunch,
 };
 
 use crate::kernel::{MapKernel, PairKernel, ReduceKernel};
 use crate::layout::copied;
 pub use crate::layout::zeroed;
 pub use crate::lock::lock;
+pub use crate::watch::{Stamp, compiling};
 use crate::{DType, Device, Faults, Result, bail};
 
 /// A byte address in a space of the backend's choosing.
@@ -95,7 +103,7 @@ impl Axis {
 pub type Nest = SmallVec<[Axis; 2]>;
 
 /// An elementwise launch.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct MapLaunch {
     /// What to compute.
     pub kernel: &'static MapKernel,
@@ -116,7 +124,7 @@ pub fn transposed_axis(axes: &[Axis]) -> Option<usize> {
 }
 
 /// A reduction.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ReduceLaunch {
     /// What to compute.
     pub kernel: &'static ReduceKernel,
@@ -149,7 +157,7 @@ pub fn locate(axes: &[Axis], mut step: usize, offsets: &mut [isize]) {
 }
 
 /// A reduction of each row of x with each row of y.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct PairLaunch {
     /// The quick form.
     pub kernel: &'static PairKernel,
@@ -179,6 +187,13 @@ pub enum Outcome {
     Known(Faults),
     /// Nothing yet. Whatever depends on the outputs will ask before it is read.
     Pending(Arc<dyn PendingFaults>),
+}
+
+impl Outcome {
+    /// The error of the faults that are known, or else itself.
+    pub(crate) fn checked(self) -> Result<Self> {
+        if let Self::Known(faults) = self { faults.into_result().map(|()| self) } else { Ok(self) }
+    }
 }
 
 /// How much memory a backend's allocator holds.
@@ -330,7 +345,7 @@ pub unsafe trait Backend: Any + Send + Sync {
         bail!(Unsupported, "its backend runs only built-in ops")
     }
 
-    /// Gathers, scatters, compresses, scans, sorts or searches. The same launch on the same data gives the same bits.
+    /// Gathers, scatters, scans, sorts, searches or works on a sparse matrix. The same launch on the same data gives the same bits.
     ///
     /// # Safety
     /// The launch is valid, as this module describes.
@@ -344,6 +359,22 @@ pub unsafe trait Backend: Any + Send + Sync {
     /// The launch is valid, as this module describes.
     unsafe fn draw(&self, _launch: &DrawLaunch) -> Result<Outcome> {
         bail!(Unsupported, "its backend draws no random numbers: draw on another device, and use `to_device`")
+    }
+
+    /// Calls `task` with each number below `count`, in any order and on any threads. Each makes a small launch, and all
+    /// of those together have operands of that many bytes.
+    fn each(&self, count: usize, _bytes: usize, task: &(dyn Fn(usize) + Sync)) {
+        (0..count).for_each(task);
+    }
+
+    /// What makes graphs of a plan's steps, given the device of this backend. Without one they run launch by launch.
+    fn linker(&self, _device: &Device) -> Result<Option<Box<dyn Linker>>> {
+        Ok(None)
+    }
+
+    /// The moment at which the calls so far are done. A backend whose calls return before that overrides it.
+    fn stamp(&self) -> Result<Box<dyn Stamp>> {
+        Ok(Box::new(std::time::Instant::now()))
     }
 
     /// Another backend on the same hardware, whose transfers can overlap this one's launches.

@@ -1,13 +1,13 @@
 //! The launches that indexing, sorting and scans are composed of.
 
-use super::{Address, Nest, Operand};
+use super::{Address, DeliverLaunch, Nest, Operand, SparseProductLaunch, SparseRows};
 use crate::DType;
 use crate::kernel::Scan;
 
 /// A launch of the toolkit. Arrays are in C order without gaps, unless it gives their strides.
 ///
 /// An index is an i64. A negative one counts from the end, and one out of range is a fault.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[allow(missing_docs)]
 pub enum ToolkitLaunch {
     Gather(GatherLaunch),
@@ -16,6 +16,39 @@ pub enum ToolkitLaunch {
     Scan(ScanLaunch),
     Sort(SortLaunch),
     Search(SearchLaunch),
+    BestMatch(BestMatchLaunch),
+    SparseProduct(SparseProductLaunch),
+    Deliver(DeliverLaunch),
+}
+
+impl ToolkitLaunch {
+    /// All that it has.
+    pub(super) fn addresses(&mut self) -> Vec<&mut Address> {
+        fn sparse<'a, const N: usize>(matrix: &'a mut SparseRows, rest: [&'a mut Address; N]) -> Vec<&'a mut Address> {
+            [&mut matrix.starts, &mut matrix.columns, &mut matrix.values.address].into_iter().chain(rest).collect()
+        }
+        match self {
+            Self::Gather(GatherLaunch { operands, .. }) => operands.iter_mut().map(|own| &mut own.address).collect(),
+            Self::Scatter(ScatterLaunch { target, indices, values, .. }) => {
+                vec![&mut target.address, indices, &mut values.address]
+            }
+            Self::Compress(CompressLaunch { output, source, mask, .. }) => {
+                [&mut output.address, mask].into_iter().chain(source).collect()
+            }
+            Self::Scan(ScanLaunch { output, input, .. }) => vec![&mut output.address, input],
+            Self::Sort(SortLaunch { input, values, positions, .. }) => {
+                [&mut input.address].into_iter().chain(values).chain(positions).collect()
+            }
+            Self::Search(SearchLaunch { output, sorted, values, .. }) => vec![output, &mut sorted.address, values],
+            Self::BestMatch(BestMatchLaunch { x, weights, offsets, positions, scores, .. }) => {
+                vec![&mut x.address, weights, offsets, positions, scores]
+            }
+            Self::SparseProduct(SparseProductLaunch { matrix, dense, output, .. }) => sparse(matrix, [dense, output]),
+            Self::Deliver(DeliverLaunch { matrix, fired, sums, due, arrived, blank, .. }) => {
+                sparse(matrix, [fired, sums, due, arrived, blank])
+            }
+        }
+    }
 }
 
 /// A shape as three axes, of which the middle one is worked along.
@@ -30,7 +63,7 @@ pub struct Lines {
 }
 
 /// Copies to each element of the output the source's element that is an index further along one axis.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct GatherLaunch {
     /// The output, the source and the indices.
     pub operands: [Operand; 3],
@@ -44,7 +77,7 @@ pub struct GatherLaunch {
 
 /// Puts or adds `values[o, j, i]` to `target[o, indices[j], i]`. Of several that are put in one place the last stays.
 /// Floats are added up in f64, in an order that depends on the indices alone.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ScatterLaunch {
     /// What is updated.
     pub target: Operand,
@@ -61,7 +94,7 @@ pub struct ScatterLaunch {
 }
 
 /// Copies the elements at which a mask is true.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct CompressLaunch {
     /// It has room for exactly those.
     pub output: Operand,
@@ -74,7 +107,7 @@ pub struct CompressLaunch {
 }
 
 /// Gives each element the reduction of its line up to and with itself.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ScanLaunch {
     /// The reduction.
     pub scan: Scan,
@@ -106,7 +139,7 @@ pub struct SortLaunch {
 }
 
 /// Counts for each value the elements of a sorted row that are below it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct SearchLaunch {
     /// Where the counts go.
     pub output: Address,
@@ -122,6 +155,27 @@ pub struct SearchLaunch {
     pub key: SortKey,
     /// Whether equal elements count too.
     pub counts_equal: bool,
+}
+
+/// Finds the highest linear score of each row, as [`best_match`](crate::View::best_match) describes.
+#[derive(Clone, Debug)]
+pub struct BestMatchLaunch {
+    /// The rows, of f32 or f64.
+    pub x: Operand,
+    /// A row for each class.
+    pub weights: Address,
+    /// An element for each class.
+    pub offsets: Address,
+    /// How many rows x has.
+    pub rows: usize,
+    /// Their length, which may be zero.
+    pub depth: usize,
+    /// How many classes there are.
+    pub classes: usize,
+    /// Where each row's best class goes.
+    pub positions: Address,
+    /// Where its score goes.
+    pub scores: Address,
 }
 
 /// A map from an element's bits to an unsigned integer of that size, which sorts as the element does: the zeros are

@@ -7,6 +7,7 @@ use crate::backend::{DrawLaunch, Operand};
 use crate::kernel::DrawKernel;
 use crate::layout::Layout;
 use crate::ops::convert;
+use crate::plan::unrecorded;
 use crate::random::Key;
 use crate::{DType, Device, Literal, NDArray, Order, Result};
 
@@ -14,6 +15,8 @@ use crate::{DType, Device, Literal, NDArray, Order, Result};
 pub(crate) struct Draw<'a> {
     pub kernel: &'static DrawKernel,
     pub key: Key,
+    /// In a step, the seed and the draw's number.
+    pub stored_key: Option<[&'a Raw; 2]>,
     pub parameters: &'a [Input<'a>],
 }
 
@@ -31,7 +34,7 @@ fn spread(array: &Raw, dtype: DType, output: &Raw) -> Result<Raw> {
 
 impl Draw<'_> {
     pub fn create(&self, device: &Device, shape: &[usize], dtype: DType) -> Result<Raw> {
-        let Self { kernel, key, parameters } = *self;
+        let Self { kernel, key, stored_key, parameters } = *self;
         let scalar = |input: &Input<'_>| if let Input::Constant(value) = *input { Some(value) } else { None };
         if let Some(scalars) = parameters.iter().map(scalar).collect::<Option<SmallVec<[Literal; 2]>>>() {
             kernel.check(&scalars)?;
@@ -50,10 +53,13 @@ impl Draw<'_> {
         }
         let len = output.layout.len();
         if len > 0 {
+            let launch =
+                DrawLaunch { kernel, key, stored_key: stored_key.map(|words| words.map(Raw::address)), len, operands };
+            let sources = arrays.iter().chain(stored_key.into_iter().flatten());
             // SAFETY: the output is new, and each array of parameters is live and has its layout.
-            let outcome = unsafe { device.backend.draw(&DrawLaunch { kernel, key, len, operands })? };
+            let outcome = unsafe { device.launch(kernel.name(), &launch, [&output], sources)? };
             settle_faults(&output, arrays.iter(), kernel.name(), &outcome)
-                .or_else(|error| self.find_culprit(shape).and(Err(error)))?;
+                .or_else(|error| unrecorded(|| self.find_culprit(shape)).and(Err(error)))?;
         }
         Ok(output)
     }

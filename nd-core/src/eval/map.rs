@@ -90,7 +90,7 @@ impl Map<'_> {
         }
         let result = Raw::uninit(target.device(), target.layout.dense_like()?, target.dtype)?;
         self.launch(&[&result])?;
-        result.storage().verify()?;
+        result.storage().check_faults()?;
         target.assign(Input::Array(&result))
     }
 
@@ -121,9 +121,9 @@ impl Map<'_> {
         plan::face_forwards(&mut launch.axes, &mut launch.operands, 0, 0..);
         plan::sort_and_merge(&mut launch.axes, launch.operands.len(), |axis| axis.strides[0] as usize);
 
-        // SAFETY: the operands are live and checked, and overlap only as `Raw` allows.
-        let outcome = unsafe { lead.device().backend.map(&launch)? };
         let sources = self.inputs.iter().filter_map(Input::array);
+        // SAFETY: the operands are live and checked, and overlap only as `Raw` allows.
+        let outcome = unsafe { lead.device().launch(self.name, &launch, outputs.iter().copied(), sources.clone())? };
         outputs.iter().try_for_each(|output| settle_faults(output, sources.clone(), self.name, &outcome))
     }
 }

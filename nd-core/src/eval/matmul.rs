@@ -138,9 +138,9 @@ fn launch(output: &Raw, batch_rank: usize, x: &Stack<'_>, y: &Stack<'_>, precisi
     }
     plan::sort_and_merge(&mut launch.batch, 3, |axis| axis.strides[0] as usize);
     // SAFETY: the operands are live and checked, and the output is new.
-    match unsafe { output.device().backend.matmul(&launch) } {
+    match unsafe { output.device().launch("matmul", &launch, [output], [x.raw, y.raw]) } {
         Err(error) if error.kind() == ErrorKind::Unsupported => by_elements(output, x, y),
-        outcome => outcome,
+        outcome => outcome.map(drop),
     }
 }
 

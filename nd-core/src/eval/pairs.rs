@@ -36,6 +36,6 @@ pub(super) fn all_pairs(row: &Row, reduce: &Reduce<'_>, target: Option<&Raw>) ->
             parameter: 0.0,
         };
         // SAFETY: the operands are live and checked, and `produce` keeps the output apart.
-        unsafe { output.device().backend.all_pairs(&PairLaunch { kernel, reduction }) }
+        unsafe { output.device().launch(row.name, &PairLaunch { kernel, reduction }, [output], [x, y]) }.map(drop)
     })
 }

@@ -7,6 +7,7 @@ use super::{Input, Map};
 use crate::backend::{Address, Operand};
 use crate::layout::Layout;
 use crate::ops::convert;
+use crate::plan::mark_temporary;
 use crate::storage::Storage;
 use crate::{DType, Device, Order, Result};
 
@@ -43,7 +44,9 @@ impl Raw {
     /// An array with a gapless layout, whose elements the caller must write before any is read.
     #[inline]
     pub fn uninit(device: &Device, layout: Layout, dtype: DType) -> Result<Self> {
-        Ok(Self::new(Storage::allocate(device, layout.len() * dtype.size())?, layout, dtype))
+        let mut storage = Storage::allocate(device, layout.len() * dtype.size())?;
+        mark_temporary(&mut storage);
+        Ok(Self::new(storage, layout, dtype))
     }
 
     #[inline]
@@ -81,6 +84,11 @@ impl Raw {
         Self { handle: self.handle.clone(), layout, dtype: self.dtype }
     }
 
+    /// A view of the same storage, which holds elements of that dtype there.
+    pub fn retyped(&self, layout: Layout, dtype: DType) -> Self {
+        Self { dtype, ..self.with(layout) }
+    }
+
     /// A handle that does not count as a user. It must not outlive this one.
     #[inline]
     pub fn lend(&self) -> Self {
@@ -96,14 +104,17 @@ impl Raw {
     /// Whether a write to an element would be seen nowhere else.
     #[inline]
     pub fn is_unique(&mut self) -> bool {
-        self.is_owner()
-            && !self.layout.repeats()
-            && matches!(&self.handle, Handle::Shared(storage) if Arc::strong_count(storage) == 1)
-            && {
-                // Orders this thread's writes after the reads of handles that other threads have dropped.
-                std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
-                true
-            }
+        self.is_owner() && !self.layout.repeats() && self.users() == 1
+    }
+
+    /// How many handles keep the storage alive, if this is one.
+    #[inline]
+    pub fn users(&self) -> usize {
+        let Handle::Shared(storage) = &self.handle else { return 0 };
+        let users = Arc::strong_count(storage);
+        // Orders this thread's writes after the reads of handles that other threads have dropped.
+        std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+        users
     }
 
     /// Whether this is all of its storage, given that it repeats no element.

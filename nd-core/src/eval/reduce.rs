@@ -10,6 +10,7 @@ use crate::{Axes, DType, Order, Result, bail};
 
 /// A kernel with inputs of the dtypes that it takes.
 pub(crate) struct Reduce<'a> {
+    pub name: &'static str,
     pub kernel: &'static ReduceKernel,
     pub inputs: &'a [&'a Raw],
     pub dtype: DType,
@@ -92,7 +93,15 @@ impl Reduce<'_> {
                 return output.assign(Input::constant(self.kernel.of_nothing(self.parameter).cast(self.dtype)));
             }
             // SAFETY: the operands are live and checked, and `produce` keeps the output apart.
-            unsafe { output.device().backend.reduce(&self.plan(&shape, set, output)) }
+            unsafe {
+                output.device().launch(
+                    self.name,
+                    &self.plan(&shape, set, output),
+                    [output],
+                    self.inputs.iter().copied(),
+                )
+            }
+            .map(drop)
         })
     }
 

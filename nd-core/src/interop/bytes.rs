@@ -18,6 +18,11 @@ const MOST_STRIPS: usize = 4;
 type Fill<'a> = dyn FnMut(usize, &mut [MaybeUninit<u8>]) -> Result<&mut [u8]> + 'a;
 type SharedFill<'a> = dyn Fn(usize, &mut [MaybeUninit<u8>]) -> Result<&mut [u8]> + Sync + 'a;
 
+/// An array for the host to fill, which is a constant to a step that is being recorded.
+fn blank(dtype: DType, shape: &[usize], order: Order, device: &Device) -> Result<Raw> {
+    crate::plan::unrecorded(|| Raw::uninit(device, Layout::dense(shape, order)?, dtype))
+}
+
 /// Writes a range of the bytes of a new array.
 ///
 /// # Safety
@@ -44,7 +49,7 @@ unsafe fn fill_strip(raw: &Raw, strip: Range<usize>, fill: &mut Fill<'_>) -> Res
         }
         if !device.is_host() {
             // SAFETY: the piece is part of the strip.
-            unsafe { device.backend.upload(address, piece)? };
+            unsafe { device.upload(address, piece)? };
         }
     }
     Ok(())
@@ -63,7 +68,7 @@ impl DynArray {
         device: &Device,
         fill: &mut dyn FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Self> {
-        let raw = Raw::uninit(device, Layout::dense(shape, order)?, dtype)?;
+        let raw = blank(dtype, shape, order, device)?;
         let clear_and_fill: &mut Fill<'_> = &mut |_, room| {
             room.fill(MaybeUninit::new(0));
             // SAFETY: it has just been cleared.
@@ -84,7 +89,7 @@ impl DynArray {
         device: &Device,
         fill: &SharedFill<'_>,
     ) -> Result<Self> {
-        let raw = Raw::uninit(device, Layout::dense(shape, order)?, dtype)?;
+        let raw = blank(dtype, shape, order, device)?;
         let bytes = raw.storage().bytes;
         let most = || std::thread::available_parallelism().map_or(1, usize::from).min(MOST_STRIPS);
         let strips = if bytes <= SMALLEST_STRIP { 1 } else { most() };

@@ -5,13 +5,13 @@ use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use super::{Interpreter, Tile};
+use super::{Interpreter, NativeLoop, Tile};
 use crate::ir::{Expr, Instr, Program};
 use crate::lanes::Isa;
 use crate::{Faults, Result};
 
 /// A compiled loop over a tile for each of [`Isa::ALL`].
-pub(crate) type NativeLoops = [unsafe fn(&Tile<'_>) -> Faults; 4];
+pub(crate) type NativeLoops = [NativeLoop; 4];
 
 /// A valid [`Program`] that can be launched on any device. Clones are cheap, and equal programs are equal kernels.
 ///
@@ -96,11 +96,23 @@ impl Kernel {
     pub unsafe fn run(&self, isa: Isa, tile: &Tile<'_>) -> Faults {
         // SAFETY: as the caller promises, and the program is valid.
         unsafe {
-            match self.0.native {
-                Some(loops) => loops[isa as usize](tile),
+            match &self.0.native {
+                Some(loops) => loops[isa as usize].run_on(self.program(), self.work(), tile, 1, &[]),
                 None => self.0.interpreter.get_or_init(|| Interpreter::new(self.program())).run(isa, tile),
             }
         }
+    }
+
+    /// Runs a kernel without memories on several rows of items, if it has a way to do that at once.
+    ///
+    /// # Safety
+    /// As [`run`](Self::run) for each row. `pitches` has the bytes from one row to the next for each result, and then
+    /// for each input. No input counts, and one that is the same for all items is so in all rows.
+    #[inline]
+    pub unsafe fn run_rows(&self, isa: Isa, first: &Tile<'_>, rows: usize, pitches: &[isize]) -> Option<Faults> {
+        let native = self.0.native.as_ref().map(|loops| &loops[isa as usize]).filter(|own| own.lanes <= first.len)?;
+        // SAFETY: as the caller promises.
+        Some(unsafe { native.run_on(self.program(), self.work(), first, rows, pitches) })
     }
 }
 

@@ -3,6 +3,7 @@
 //! A trait object cannot instantiate a generic, so a kernel holds both forms of its formula: a way to trace it,
 //! and its loop over contiguous host memory for each [`Isa`](crate::lanes::Isa).
 
+mod best_match;
 mod chain;
 mod custom;
 mod draw;
@@ -10,11 +11,13 @@ mod element_access;
 mod interpreter;
 mod map;
 mod memory;
+mod native;
 mod pairs;
 mod reduce;
 mod scan;
 mod tile;
 
+pub use best_match::MatchTile;
 pub use chain::{Action, Extent, Link};
 pub use custom::Kernel;
 pub(crate) use custom::{NativeLoops, work};
@@ -23,6 +26,7 @@ pub(crate) use element_access::store_element;
 pub use interpreter::Interpreter;
 pub use map::MapKernel;
 pub use memory::{prefetch, prefetch_ahead};
+pub(crate) use native::{NativeLoop, Places, Strip};
 pub use pairs::{PairKernel, PairPrograms, PairTile};
 pub use reduce::{FoldLoops, FoldPrograms, ReduceKernel, Stream, Sweep};
 pub use scan::{Scan, ScanLoops, ScanState};

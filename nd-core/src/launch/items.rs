@@ -5,6 +5,7 @@ use crate::backend::{Axis, ItemInput, ItemLaunch, ItemMemory, Nest, Operand, Out
 use crate::eval::{self, Raw, check_same_device, plan, settle_faults};
 use crate::ir::Access;
 use crate::layout::{Layout, Shape, broadcast_with, checked_len};
+use crate::plan::is_recording;
 use crate::{DType, Device, DynView, ErrorKind, Faults, Kernel, Literal, Order, Result, bail};
 
 #[derive(Clone)]
@@ -103,16 +104,18 @@ impl Items<'_> {
         if shape.contains(&0) {
             return Ok(outputs);
         }
-        let restores = self.kernel.can_fault() && !self.options.spoils;
+        let restores = self.kernel.can_fault() && !self.options.spoils && !is_recording(device);
         let backups = self
             .written()
             .filter(|_| restores)
             .map(|raw| raw.copy(raw.layout.dense_like()?))
             .collect::<Result<Vec<Raw>>>()?;
+        let (launch, sources) = (self.plan(&shape, &outputs), self.arrays().map(|(raw, ..)| raw));
+        let all_outputs = outputs.iter().chain(self.written());
         // SAFETY: the operands are live and checked. Those that are written are new, or those of `ViewMut`s.
-        let mut outcome = match unsafe { device.backend.items(&self.plan(&shape, &outputs)) } {
+        let mut outcome = match unsafe { device.launch(self.kernel.name(), &launch, all_outputs, sources.clone()) } {
             Err(error) if error.kind() == ErrorKind::Unsupported => {
-                return self.run_on_host(device, &error.to_string());
+                return self.fall_back(device, &outputs, error.to_string()).map(|()| outputs);
             }
             outcome => outcome?,
         };
@@ -123,7 +126,7 @@ impl Items<'_> {
             self.written().zip(&backups).try_for_each(|(raw, backup)| raw.assign(eval::Input::Array(backup)))?;
         }
         for output in outputs.iter().chain(self.written()) {
-            settle_faults(output, self.arrays().map(|(raw, ..)| raw), self.kernel.name(), &outcome)?;
+            settle_faults(output, sources.clone(), self.kernel.name(), &outcome)?;
         }
         // A kernel that writes nothing can still fault.
         match outcome {
@@ -132,22 +135,36 @@ impl Items<'_> {
         }
     }
 
-    fn run_on_host(&self, device: &Device, reason: &str) -> Result<Vec<Raw>> {
-        let host = device.fallback(&format!("it cannot run the kernel {}: {reason}", self.kernel.name()))?;
+    /// Runs on the host. It does so by a function that holds none of the arrays, and that a plan can therefore keep.
+    fn fall_back(&self, device: &Device, outputs: &[Raw], reason: String) -> Result<()> {
+        let reason = format!("it cannot run the kernel {}: {reason}", self.kernel.name());
+        let host = device.fallback(&reason)?;
+        let options = Options { spoils: true, device: Some(host.clone()), block_size: None };
+        let blank = Raw::uninit(host, Layout::dense(&[0], Order::C)?, DType::U8)?;
+        let Items { kernel, inputs, places, .. } = self.with_arrays(|| Ok(blank.clone()))?;
+        let (own, grid, vectors) = (device.clone(), self.grid.map(<[usize]>::to_vec), self.vectors.to_vec());
+        let run = move |outputs: &[&Raw], sources: &[&Raw]| {
+            let (host, mut sources) = (own.fallback(&reason)?, sources.iter());
+            let (kernel, options, inputs, places) = (kernel.clone(), options.clone(), inputs.clone(), places.clone());
+            let blanks = Items { kernel, options, grid: grid.as_deref(), vectors: &vectors, inputs, places };
+            let items = blanks.with_arrays(|| moved(sources.next().expect("each array is a source"), host))?;
+            let results = items.run()?;
+            let mut pairs = outputs.iter().zip(results.iter().chain(items.written()));
+            pairs.try_for_each(|(output, result)| output.assign(eval::Input::Array(&moved(result, &own)?)))
+        };
+        let (outputs, sources) = (outputs.iter().chain(self.written()), self.arrays().map(|(raw, ..)| raw));
+        device.on_host(self.kernel.name(), &Vec::from_iter(outputs), &Vec::from_iter(sources), Box::new(run))
+    }
+
+    /// The same with each of its [`arrays`](Self::arrays) replaced in turn.
+    fn with_arrays(&self, mut next: impl FnMut() -> Result<Raw>) -> Result<Self> {
         let mut copy = self.clone();
-        copy.options = Options { spoils: true, device: Some(host.clone()), block_size: None };
         let inputs =
             copy.inputs.iter_mut().filter_map(|input| if let Input::Array(raw) = input { Some(raw) } else { None });
         let places =
             copy.places.iter_mut().filter_map(|place| if let Place::Array(raw) = place { Some(raw) } else { None });
-        for raw in inputs.chain(places) {
-            *raw = moved(raw, host)?;
-        }
-        let outputs = copy.run()?.iter().map(|raw| moved(raw, device)).collect::<Result<_>>()?;
-        for (raw, result) in self.written().zip(copy.written()) {
-            raw.assign(eval::Input::Array(&moved(result, device)?))?;
-        }
-        Ok(outputs)
+        inputs.chain(places).try_for_each(|raw| next().map(|new| *raw = new))?;
+        Ok(copy)
     }
 
     fn plan(&self, shape: &[usize], outputs: &[Raw]) -> ItemLaunch {

@@ -125,6 +125,16 @@ impl Layout {
         self.shape.iter().product()
     }
 
+    /// The elements, with those of a broadcast counted once.
+    pub fn distinct(&self) -> usize {
+        self.axes().map(|(len, stride)| if stride == 0 { len.min(1) } else { len }).product()
+    }
+
+    /// Whether another of this shape has each element in the same place.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.offset == other.offset && self.axes().zip(other.axes()).all(|(own, other)| own.0 < 2 || own == other)
+    }
+
     #[inline]
     pub fn axes(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> + ExactSizeIterator {
         self.shape.iter().copied().zip(self.strides.iter().copied())

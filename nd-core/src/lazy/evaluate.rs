@@ -72,7 +72,7 @@ struct Graph<'g> {
 /// Computes terms, each into its target or into a new array. A target has the dtype, and a shape that fits.
 pub(crate) fn evaluate(roots: &[(&Term, Option<&Raw>)]) -> Result<SmallVec<[Raw; 2]>> {
     let mut sketch = Sketch::default();
-    let device = sketch.draw(roots);
+    let device = sketch.draw(roots).filter(|device| !device.checks_finite());
     if let Some(arrays) = device.and_then(|device| sketch.replay(device, roots)) {
         return arrays;
     }
@@ -94,7 +94,7 @@ fn plan_and_run(roots: &[(&Term, Option<&Raw>)], remember: Option<&Remember<'_>>
         // A fault must leave the targets as they were.
         places.iter_mut().for_each(|place| place.1 = None);
         graph.compute(&places)?;
-        places.iter().try_for_each(|&(at, _)| graph.entries[at].values()[0].storage().verify())?;
+        places.iter().try_for_each(|&(at, _)| graph.entries[at].values()[0].storage().check_faults())?;
     } else {
         graph.compute(&places)?;
     }
@@ -165,7 +165,7 @@ impl<'g> Graph<'g> {
         listed.iter().for_each(|&at| entries[at].users += 1);
         has_empty |= roots.iter().any(|(_, target)| target.is_some_and(|target| target.layout.len() == 0));
         let ops = || entries.iter().filter(|entry| !entry.is_known()).count();
-        let fuses = !has_empty && (device.is_host() || ops() <= MOST_COMPILED);
+        let fuses = !has_empty && !device.checks_finite() && (device.is_host() || ops() <= MOST_COMPILED);
         let places = listed.iter().zip(roots).map(|(&at, &(_, target))| (at, target)).collect();
         Ok((Self { entries, device, fuses, attempts: 0, whole: None }, places))
     }
@@ -259,7 +259,7 @@ impl<'g> Graph<'g> {
             Operation::Reduce(reduction) => {
                 let Reduction { kernel, name, axes, parameter, .. } = &**reduction;
                 let inputs: SmallVec<[&Raw; 2]> = inputs.iter().filter_map(Input::array).collect();
-                let reduce = Reduce { kernel, inputs: &inputs, dtype, parameter: *parameter, needs_items: false };
+                let reduce = Reduce { name, kernel, inputs: &inputs, dtype, parameter: *parameter, needs_items: false };
                 reduce.run(axes, None).map_err(|error| error.during(name))?.into_iter().collect()
             }
             Operation::Placed(places) => {

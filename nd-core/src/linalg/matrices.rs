@@ -163,7 +163,7 @@ impl Workpiece {
             let (count, matrices) = (status.len(), self.address());
             let launch = LinalgLaunch { dtype, count, rows, columns, matrices, status: status.raw().address(), task };
             // SAFETY: as the caller promises.
-            unsafe { device.backend.linalg(&launch)? };
+            device.factorise(self.0.raw(), || unsafe { device.backend.linalg(&launch) })?;
         }
         Ok(status)
     }

@@ -63,7 +63,7 @@ impl Generator {
     /// Runs an op of several steps, which counts as a draw only if all succeed.
     fn as_one<R>(&mut self, op: &str, steps: impl FnOnce(&mut Self) -> Result<R>) -> Result<R> {
         let result = steps(&mut self.clone()).map_err(|error| error.during(op))?;
-        self.key();
+        self.skip();
         Ok(result)
     }
 

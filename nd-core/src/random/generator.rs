@@ -5,6 +5,7 @@ use std::ops::{Bound, RangeBounds};
 use super::Key;
 use super::builtin::{self, Kernels, kernel_for};
 use crate::eval::{Draw, Input, Raw};
+use crate::plan::{Counter, ELSEWHERE, Part, State, Visitor, is_recording};
 use crate::{Argument, DType, Device, Element, Float, Integer, Literal, NDArray, Result, bail};
 
 /// A seed, a count of draws, and the device that their arrays are made on.
@@ -17,8 +18,20 @@ use crate::{Argument, DType, Device, Element, Float, Integer, Literal, NDArray, 
 /// their error may come only when the result is read.
 #[derive(Clone, Debug)]
 pub struct Generator {
-    next: Key,
+    seed: Counter,
+    draws: Counter,
     device: Device,
+}
+
+/// A [`Key`] on a device, from [`Generator::device_key`]. A kernel function takes it for a parameter of that type.
+#[derive(Clone, Debug)]
+pub struct DeviceKey(pub(crate) [NDArray<u64>; 2]);
+
+impl State for Generator {
+    fn visit(&mut self, visitor: &mut Visitor<'_>) {
+        visitor.0(Part::Counter(&mut self.seed));
+        visitor.0(Part::Counter(&mut self.draws));
+    }
 }
 
 impl Generator {
@@ -29,12 +42,18 @@ impl Generator {
 
     /// The generator whose next draw is `key`.
     pub fn resume(key: Key, device: &Device) -> Self {
-        Self { next: key, device: device.clone() }
+        Self { seed: Counter::new(key.seed), draws: Counter::new(key.draw), device: device.clone() }
     }
 
     /// The next draw, which is all that [`resume`](Self::resume) needs.
     pub fn state(&self) -> Key {
-        self.next
+        self.draws
+            .refuse_reading("a step would repeat the numbers of a generator's `key` or `state`: use `device_key`");
+        self.next()
+    }
+
+    fn next(&self) -> Key {
+        Key { seed: self.seed.value, draw: self.draws.value }
     }
 
     /// Where its arrays are made.
@@ -44,16 +63,34 @@ impl Generator {
 
     /// Takes the next draw, for a kernel function to make a [`stream`](super::stream()) of for each item.
     pub fn key(&mut self) -> Key {
-        let key = self.next;
-        self.next.draw = key.draw.wrapping_add(1);
+        let key = self.state();
+        self.draws.advance();
         key
     }
 
+    /// The same as arrays on the device. In a plan's step this is a new key each time.
+    pub fn device_key(&mut self) -> Result<DeviceKey> {
+        self.stored().inspect(|_| self.draws.advance())
+    }
+
+    fn stored(&self) -> Result<DeviceKey> {
+        Ok(DeviceKey([self.seed.array(&self.device, Ok)?, self.draws.array(&self.device, Ok)?]))
+    }
+
+    pub(super) fn skip(&mut self) {
+        self.draws.advance();
+    }
+
     pub(super) fn draw(&mut self, kernels: Kernels, dtype: DType, shape: &[usize], given: &[Input<'_>]) -> Result<Raw> {
-        let kernel = kernel_for(kernels, dtype);
-        let draw = Draw { kernel, key: self.next, parameters: given };
+        let (kernel, stored) =
+            (kernel_for(kernels, dtype), is_recording(&self.device).then(|| self.stored()).transpose()?);
+        if stored.is_none() {
+            self.draws.refuse_reading(ELSEWHERE);
+        }
+        let stored_key = stored.as_ref().map(|key| key.0.each_ref().map(NDArray::raw));
+        let draw = Draw { kernel, key: self.next(), stored_key, parameters: given };
         let array = draw.create(&self.device, shape, dtype).map_err(|error| error.during(kernel.name()))?;
-        self.key();
+        self.skip();
         Ok(array)
     }
 

@@ -16,7 +16,7 @@ pub(crate) mod sampler;
 mod scalar;
 
 pub use choice::Replacement;
-pub use generator::Generator;
+pub use generator::{DeviceKey, Generator};
 pub(crate) use philox::Cursor;
 pub use philox::philox;
 pub use scalar::{

@@ -6,6 +6,7 @@ use super::data::each_tuple;
 use super::local::Nested;
 use super::{AtomicMax, AtomicMin, AtomicSum, Data, KernelFunction, ReadOnly, Sink, Tensor, Val};
 use crate::lanes::OneLane;
+use crate::random::{DeviceKey, Key};
 use crate::{Element, Ellipsis, Given, Lazy, Literal, Result, Scratch, Slice, View, ViewMut, bail, s};
 
 /// A parameter of the type `V`.
@@ -48,6 +49,13 @@ pub fn literals<V: Data>(value: V) -> Vec<Literal> {
 impl<'a, V: Data> Argument<'a, ByValue<V>> for V {
     fn list(self, lists: &mut Lists<'a>) -> Result<()> {
         lists.inputs.extend(literals(self).into_iter().map(Given::from));
+        Ok(())
+    }
+}
+
+impl<'a> Argument<'a, ByValue<Key>> for DeviceKey {
+    fn list(self, lists: &mut Lists<'a>) -> Result<()> {
+        lists.inputs.extend(self.0.map(Given::from));
         Ok(())
     }
 }

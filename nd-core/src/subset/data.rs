@@ -278,7 +278,7 @@ macro_rules! each_tuple {
         each_tuple!($implement [$($done)* $T $i] $($rest)*);
     };
 }
-pub(super) use each_tuple;
+pub(crate) use each_tuple;
 
 macro_rules! tuple {
     ($($T:ident $i:tt)*) => {

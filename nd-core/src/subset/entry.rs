@@ -8,12 +8,12 @@ use foldhash::HashMap;
 use super::function::Launchable;
 use super::indexed::MemoryOf;
 use super::line::Line;
-use super::registers::{Reach, Spilled, spill};
+use super::registers::Reach;
 use super::{Data, Feed, KernelFunction, Position, Sink, Val, stack};
 use crate::ir::tracer::{self, Tracer};
 use crate::ir::{Access, Function, Memory, Program, Var};
-use crate::kernel::{Column, NativeLoops, Region, Tile};
-use crate::lanes::{Compute, OneLane, Scope, Target, Value, Vector, lane_numbers, per_isa};
+use crate::kernel::{Column, NativeLoop, NativeLoops, Places, Region, Strip, Tile};
+use crate::lanes::{OneLane, Scope, Target, Value, Vector, lane_numbers, per_isa};
 use crate::{DType, Element, Faults, Kernel, Result, bail};
 
 /// Runs a kernel function on plain values. A fault is a panic, as it is in plain Rust.
@@ -32,8 +32,8 @@ pub(super) fn kernel_of<F: KernelFunction<Parameters: Launchable>, P: Position>(
         TypeId::of::<(F, P)>(),
         F::NAME,
         trace::<F>,
-        per_isa!(X => entry::<F, P, X> as unsafe fn(&Tile<'_>) -> Faults),
-        per_isa!(X => roomy_entry::<F, P, X> as unsafe fn(&Tile<'_>) -> Faults),
+        per_isa!(X => NativeLoop { run: entry::<F, P, X>, lanes: lanes::<F, X>(), positions: P::RANK }),
+        per_isa!(X => roomy_entry::<F, P, X> as unsafe fn(&Strip<'_>) -> Faults),
     )
 }
 
@@ -42,14 +42,18 @@ fn cached(
     name: &'static str,
     trace: Trace,
     loops: NativeLoops,
-    roomy_loops: NativeLoops,
+    roomy: [unsafe fn(&Strip<'_>) -> Faults; 4],
 ) -> Result<Kernel> {
     static KERNELS: LazyLock<RwLock<HashMap<TypeId, Kernel>>> = LazyLock::new(RwLock::default);
     if let Some(kernel) = KERNELS.read().unwrap_or_else(PoisonError::into_inner).get(&id) {
         return Ok(kernel.clone());
     }
     let program = program_of(name, trace, &[])?;
-    let loops = if stack::needs_room(&program) { roomy_loops } else { loops };
+    let loops = if stack::needs_room(&program) {
+        std::array::from_fn(|isa| NativeLoop { run: roomy[isa], ..loops[isa] })
+    } else {
+        loops
+    };
     let kernel = Kernel::of(name, program, Some(loops));
     Ok(KERNELS.write().unwrap_or_else(PoisonError::into_inner).entry(id).or_insert(kernel).clone())
 }
@@ -111,6 +115,8 @@ pub(super) fn trace<F: KernelFunction<Parameters: Launchable>>(linked: &[Program
 /// One vector of a tile's items. The counters are constants once everything is inlined.
 struct Cursor<'t> {
     tile: Tile<'t>,
+    /// Those of the inputs and of the results.
+    places: [Places<'t>; 2],
     first: usize,
     count: usize,
     /// How many inputs are a position in a grid.
@@ -120,47 +126,26 @@ struct Cursor<'t> {
     outputs: usize,
 }
 
-#[inline(never)]
-unsafe fn load_some<E: Vector, T: Compute>(from: *const T, count: usize) -> Value<E, T> {
-    let mut lanes = Spilled::<T>::zeroed();
-    // SAFETY: the caller provides `count` elements, and zero is a value of every type.
-    unsafe {
-        lanes.as_mut_ptr().cast::<T>().copy_from_nonoverlapping(from, count);
-        E::load(lanes.as_ptr().cast())
-    }
-}
-
-#[inline(never)]
-unsafe fn store_some<E: Vector, T: Compute>(to: *mut T, value: Value<E, T>, count: usize) {
-    // SAFETY: the caller provides room for `count` elements.
-    unsafe { to.copy_from_nonoverlapping(spill(value).as_ptr().cast(), count) }
-}
-
 impl<E: Vector> Feed<E> for Cursor<'_> {
     #[inline(always)]
     fn value<T: Element>(&mut self) -> Val<E, T> {
-        let (column, is_position) = (self.tile.inputs[self.inputs], self.inputs < self.positions);
+        let at = self.inputs;
         self.inputs += 1;
+        // SAFETY: the strip has each of the function's inputs.
+        let (column, place) = (unsafe { *self.tile.inputs.get_unchecked(at) }, self.places[0].get(at));
+        let is_word = const { matches!(T::DTYPE, DType::U64) };
         let line = match column {
-            Column::Counting(start) if const { matches!(T::DTYPE, DType::U64) } => {
-                Line { first: (start + self.first as u64) as i64, step: 1 }
-            }
-            Column::Same(bits) if is_position => Line { first: bits as i64, step: 0 },
-            Column::Same(bits) => {
-                let value = T::Compute::from_word(bits);
-                return Val { lanes: Value::splat(value), line: Line::flat(value) };
-            }
-            Column::Each(start) if !is_position => {
-                let from = start.cast::<T::Compute>().wrapping_add(self.first);
-                // SAFETY: the column has these items.
-                return Val::exact(unsafe {
-                    if self.count == E::LANES { E::load(from) } else { load_some::<E, _>(from, self.count) }
-                });
-            }
-            _ => unreachable!("only a position counts, and none is in memory"),
+            Column::Counting(start) if is_word => Some(Line { first: (start + self.first as u64) as i64, step: 1 }),
+            Column::Same(bits) => Line::flat(T::Compute::from_word(bits)),
+            _ => None,
         };
-        let steps = lane_numbers::<E>() & Value::splat(-line.step);
-        Val { line: Some(line), ..Val::exact(steps + Value::splat(line.first)) }
+        if is_word && at < self.positions {
+            let line = line.expect("no position is in memory");
+            let steps = lane_numbers::<E>() & Value::splat(-line.step);
+            return Val { line: Some(line), ..Val::exact(steps + Value::splat(line.first)) };
+        }
+        // SAFETY: the place has a vector there.
+        Val { line, ..Val::exact(unsafe { E::load::<T::Compute>(place.at(self.first)) }) }
     }
 
     #[inline(always)]
@@ -175,50 +160,68 @@ impl<E: Vector> Feed<E> for Cursor<'_> {
 impl<E: Vector> Sink<E> for Cursor<'_> {
     #[inline(always)]
     fn put<T: Element>(&mut self, value: Val<E, T>) {
-        let to = self.tile.outputs[self.outputs].cast::<T::Compute>().wrapping_add(self.first);
+        // SAFETY: the strip has each of the function's results, with room for a vector there.
+        unsafe { E::store(self.places[1].get(self.outputs).at(self.first), value.lanes) };
         self.outputs += 1;
-        // SAFETY: the output has room for these items.
-        unsafe {
-            if self.count == E::LANES { E::store(to, value.lanes) } else { store_some(to, value.lanes, self.count) }
-        }
     }
 }
 
+/// Calls a function whose last generic argument is the lanes of the kernel function `$F` on the target `$X`.
+///
 /// Several registers of the widest float are worked on at once, which hides their latency. Arrays have a copy for each
 /// lane, so a function that may have those gets fewer of the widest registers.
-unsafe fn entry<F: KernelFunction<Parameters: Launchable>, P: Position, X: Target>(tile: &Tile<'_>) -> Faults {
-    // SAFETY: see `Kernel::run`.
-    X::enter(inlined!(move || unsafe {
-        if const { F::Parameters::IS_WIDE || F::Output::IS_WIDE } {
-            if const { F::IS_SCALAR || X::Lanes::<f32, 1>::LANES < 16 } {
-                sweep::<F, P, X::Lanes<f64, 2>>(*tile)
+macro_rules! with_lanes {
+    ($F:ident, $X:ident, $function:ident::<$($generic:ident,)* _>($($argument:expr)?)) => {
+        if const { $F::Parameters::IS_WIDE || $F::Output::IS_WIDE } {
+            if const { $F::IS_SCALAR || $X::Lanes::<f32, 1>::LANES < 16 } {
+                $function::<$($generic,)* $X::Lanes<f64, 2>>($($argument)?)
             } else {
-                sweep::<F, P, X::Lanes<f64, 1>>(*tile)
+                $function::<$($generic,)* $X::Lanes<f64, 1>>($($argument)?)
             }
-        } else if const { F::IS_SCALAR || X::Lanes::<f32, 1>::LANES < 16 } {
-            sweep::<F, P, X::Lanes<f32, 4>>(*tile)
+        } else if const { $F::IS_SCALAR || $X::Lanes::<f32, 1>::LANES < 16 } {
+            $function::<$($generic,)* $X::Lanes<f32, 4>>($($argument)?)
         } else {
-            sweep::<F, P, X::Lanes<f32, 2>>(*tile)
+            $function::<$($generic,)* $X::Lanes<f32, 2>>($($argument)?)
         }
-    }))
+    };
 }
 
-unsafe fn roomy_entry<F: KernelFunction<Parameters: Launchable>, P: Position, X: Target>(tile: &Tile<'_>) -> Faults {
-    // SAFETY: see `Kernel::run`.
-    unsafe { stack::run_with_room(entry::<F, P, X>, tile) }
+fn lanes<F: KernelFunction<Parameters: Launchable>, X: Target>() -> usize {
+    const fn of<E: Vector>() -> usize {
+        E::LANES
+    }
+    with_lanes!(F, X, of::<_>())
+}
+
+unsafe fn entry<F: KernelFunction<Parameters: Launchable>, P: Position, X: Target>(strip: &Strip<'_>) -> Faults {
+    // SAFETY: see `NativeLoop::run_on`.
+    X::enter(inlined!(move || unsafe { with_lanes!(F, X, sweep::<F, P, _>(*strip)) }))
+}
+
+unsafe fn roomy_entry<F: KernelFunction<Parameters: Launchable>, P: Position, X: Target>(strip: &Strip<'_>) -> Faults {
+    // SAFETY: see `NativeLoop::run_on`.
+    unsafe { stack::run_with_room(entry::<F, P, X>, strip) }
 }
 
 #[inline(always)]
-unsafe fn sweep<F: KernelFunction<Parameters: Launchable>, P: Position, E: Vector>(tile: Tile<'_>) -> Faults {
-    let (mut scope, mut first) = (Scope::<E>::all(), 0);
-    while first < tile.len {
-        let count = E::LANES.min(tile.len - first);
-        scope.active = lane_numbers::<E>().cast::<i32>().lt(Value::splat(count as i32));
-        let cursor = &mut Cursor { tile, first, count, positions: P::RANK, inputs: 0, memories: 0, outputs: 0 };
-        // SAFETY: the tile has the memories of the function's program.
-        let arguments = unsafe { F::Parameters::take(cursor) };
-        F::Output::give(F::apply::<E>(arguments, &mut scope), cursor);
-        first += E::LANES;
+unsafe fn sweep<F: KernelFunction<Parameters: Launchable>, P: Position, E: Vector>(strip: Strip<'_>) -> Faults {
+    let (mut scope, tile) = (Scope::<E>::all(), strip.tile);
+    for row in 0..strip.rows {
+        let places = [Places::new(strip.inputs, row), Places::new(strip.outputs, row)];
+        let (mut first, mut next) = (strip.first, strip.second(&places[1], E::LANES));
+        loop {
+            let count = E::LANES.min(tile.len - first);
+            scope.active = lane_numbers::<E>().cast::<i32>().lt(Value::splat(count as i32));
+            let cursor =
+                &mut Cursor { tile, places, first, count, positions: P::RANK, inputs: 0, memories: 0, outputs: 0 };
+            // SAFETY: the tile has the memories of the function's program.
+            let arguments = unsafe { F::Parameters::take(cursor) };
+            F::Output::give(F::apply::<E>(arguments, &mut scope), cursor);
+            if first + E::LANES >= tile.len {
+                break;
+            }
+            (first, next) = (next.min(strip.last), next + E::LANES);
+        }
     }
     scope.faults()
 }

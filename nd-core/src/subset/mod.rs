@@ -23,6 +23,7 @@ mod stack;
 mod value;
 
 pub use arguments::{Argument, ByValue, Callback, Generic, literals};
+pub(crate) use data::each_tuple;
 pub use data::{Data, Eagerly, Form, Lanes, Lazily, Primitive, Results, Sink};
 pub use entry::plain;
 pub use flow::{Branch, Count, Exit, Steps, invoke};

@@ -5,7 +5,7 @@
 
 use crate::Faults;
 use crate::ir::{Instr, Program};
-use crate::kernel::Tile;
+use crate::kernel::Strip;
 
 /// What a function may take of its caller's stack.
 const SPARE_BYTES: usize = 1 << 20;
@@ -38,21 +38,21 @@ pub(super) fn with_room<R: Send>(job: impl Fn() -> R + Sync) -> R {
 }
 
 /// # Safety
-/// `entry` may be called with that tile.
-pub(super) unsafe fn run_with_room(entry: unsafe fn(&Tile<'_>) -> Faults, tile: &Tile<'_>) -> Faults {
-    struct Lent<'t>(Tile<'t>);
+/// `entry` may be called with that strip.
+pub(super) unsafe fn run_with_room(entry: unsafe fn(&Strip<'_>) -> Faults, strip: &Strip<'_>) -> Faults {
+    struct Lent<'t>(Strip<'t>);
 
-    // SAFETY: the thread that has the tile's memory waits while the other works on it.
+    // SAFETY: the thread that has the strip's memory waits while the other works on it.
     unsafe impl Sync for Lent<'_> {}
 
     impl Lent<'_> {
         /// A closure that named the field would capture that alone.
-        fn tile(&self) -> &Tile<'_> {
+        fn strip(&self) -> &Strip<'_> {
             &self.0
         }
     }
 
-    let lent = Lent(*tile);
+    let lent = Lent(*strip);
     // SAFETY: as the caller promises.
-    with_room(|| unsafe { entry(lent.tile()) })
+    with_room(|| unsafe { entry(lent.strip()) })
 }

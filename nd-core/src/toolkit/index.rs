@@ -5,10 +5,11 @@ use crate::backend::{Axis, GatherLaunch, Nest, ScatterLaunch, ToolkitLaunch};
 use crate::eval::{Input, Raw, check_same_device, check_same_dtype, plan};
 use crate::layout::{Layout, Shape, broadcast_with, resolve_axis};
 use crate::ops::{Reduce, ReduceOp, Scalar, ScalarOp};
+use crate::plan::unrecorded;
 use crate::{Argument, DType, DynView, Erased, ErrorKind, Index, Kind, NDArray, Order, Result, View, ViewMut, bail};
 
 /// Integers as i64.
-pub(super) fn as_indices(indices: &Raw) -> Result<Raw> {
+pub(crate) fn as_indices(indices: &Raw) -> Result<Raw> {
     match indices.dtype {
         DType::I64 => Ok(indices.clone()),
         // The largest would turn negative, and so come into range.
@@ -19,7 +20,7 @@ pub(super) fn as_indices(indices: &Raw) -> Result<Raw> {
 }
 
 /// The least and the greatest of some i64, or zeros for none. It waits for the device.
-pub(super) fn extremes(numbers: &Raw) -> Result<(i64, i64)> {
+pub(crate) fn extremes(numbers: &Raw) -> Result<(i64, i64)> {
     if numbers.layout.len() == 0 {
         return Ok((0, 0));
     }
@@ -29,7 +30,7 @@ pub(super) fn extremes(numbers: &Raw) -> Result<(i64, i64)> {
 }
 
 fn check_range(indices: &Raw, len: usize) -> Result<()> {
-    let (least, greatest) = extremes(indices)?;
+    let (least, greatest) = unrecorded(|| extremes(indices))?;
     let outside = [least, greatest].into_iter().find(|index| !(-(len as i64)..len as i64).contains(index));
     match outside.filter(|_| indices.layout.len() > 0) {
         Some(index) => bail!(Index, "the index {index} is out of range for an axis of length {len}"),
@@ -262,6 +263,11 @@ impl<T: Kind> ViewMut<'_, T> {
         axis: impl Index,
     ) -> Result<()> {
         self.update("add_at", indices.raw(), values.into().erase(), axis.to_isize(), true)
+    }
+
+    /// [`put`](Self::put) along the first axis of an array without gaps, at a position that is known to be in range.
+    pub(crate) fn put_row(&mut self, name: &'static str, row: &NDArray<i64>, value: Argument<'_, T>) -> Result<()> {
+        named(name, || Scatter::new(name, self.raw(), row.raw(), value.erase(), 0, false)?.run(self.raw()))
     }
 
     fn update(

@@ -21,7 +21,12 @@ fn compress(mask: &View<'_, bool>, source: Option<&Raw>) -> Result<Raw> {
     };
     // SAFETY: both are dense and of that length, and the output has room for the true elements.
     unsafe {
-        launch("compress", &[&output], &[source.as_ref().unwrap_or(mask.raw())], ToolkitLaunch::Compress(compress))?
+        launch(
+            "compress",
+            &[&output],
+            &[source.as_ref().unwrap_or(mask.raw()), mask.raw()],
+            ToolkitLaunch::Compress(compress),
+        )?
     };
     Ok(output)
 }

@@ -1,5 +1,6 @@
 //! Indexing, joining, sorting, scans and statistics, composed of ops and a few launches of their own.
 
+mod best_match;
 mod index;
 mod join;
 mod mask;
@@ -9,6 +10,7 @@ mod scan;
 mod statistics;
 mod tally;
 
+pub(crate) use index::{as_indices, extremes};
 pub use join::{cartesian_product, concat, meshgrid, stack};
 pub use order::Side;
 pub use rearrange::Pad;
@@ -21,13 +23,13 @@ use crate::{DType, Device, Index, Kind, Order, Result, View, bail};
 
 /// Puts a function's name before the errors of its body.
 #[inline]
-fn named<R>(name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
+pub(crate) fn named<R>(name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
     body().map_err(|error| error.during(name))
 }
 
 /// A new array in C order, whose elements the caller must write.
 #[inline]
-fn room(device: &Device, shape: &[usize], dtype: DType) -> Result<Raw> {
+pub(crate) fn room(device: &Device, shape: &[usize], dtype: DType) -> Result<Raw> {
     Raw::uninit(device, Layout::dense(shape, Order::C)?, dtype)
 }
 
@@ -46,12 +48,18 @@ fn lines(shape: &[usize], axis: usize) -> Lines {
 ///
 /// # Safety
 /// It is valid if they are not, and writes only those.
-unsafe fn launch(name: &'static str, outputs: &[&Raw], sources: &[&Raw], launch: ToolkitLaunch) -> Result<()> {
+pub(crate) unsafe fn launch(
+    name: &'static str,
+    outputs: &[&Raw],
+    sources: &[&Raw],
+    launch: ToolkitLaunch,
+) -> Result<()> {
     if outputs[0].layout.len() == 0 {
         return Ok(());
     }
     // SAFETY: as the caller promises.
-    let outcome = unsafe { outputs[0].device().backend.toolkit(&launch)? };
+    let outcome =
+        unsafe { outputs[0].device().launch(name, &launch, outputs.iter().copied(), sources.iter().copied())? };
     outputs.iter().try_for_each(|output| settle_faults(output, sources.iter().copied(), name, &outcome))
 }
 

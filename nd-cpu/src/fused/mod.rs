@@ -16,6 +16,7 @@ use nd_core::{Faults, Result};
 use self::plan::Plan;
 use self::worker::{Share, Worker};
 use crate::Cpu;
+use crate::memory::Scratch;
 use crate::reduce::Partials;
 
 /// # Safety
@@ -35,8 +36,8 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &FusedLaunch<'_>) -> Result<Faults> 
     if let Some(part) = plan.part {
         let (count, bytes) = (plan.levels[0].count(), plan.partial_bytes());
         let parts = count.div_ceil(part);
-        let mut memory = Vec::<u64>::with_capacity((plan.tiles * parts * bytes).div_ceil(8));
-        let partials = Partials(memory.as_mut_ptr().cast());
+        let mut memory = Scratch::new(1, plan.tiles * parts * bytes);
+        let partials = Partials(memory.take(plan.tiles * parts * bytes));
         share(plan.tiles * parts, plan.work, &|task| {
             let items = task % parts * part..count.min((task % parts + 1) * part);
             (task / parts, Share::Part { items, states: partials.at(task * bytes) })

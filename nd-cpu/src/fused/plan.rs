@@ -12,7 +12,7 @@ use crate::stage::pays_to_stream;
 
 /// The bytes of the widest value in a tile, such that a few stay in the first-level cache.
 const TILE_BYTES: usize = 8 << 10;
-/// The same for a single chain, which keeps nothing in the cache.
+/// The same for a single chain or call, which keeps nothing in the cache.
 const CHAIN_TILE_BYTES: usize = 64 << 10;
 /// An operand of this size is taken to be in main memory.
 const FAR_BYTES: usize = 8 << 20;
@@ -156,14 +156,26 @@ fn work(fusion: &Fusion) -> usize {
     fusion.nodes.iter().map(work).fold(0, usize::saturating_add)
 }
 
-/// Whether an expression is one chain, on operands that need no stage.
-fn is_one_chain(fusion: &Fusion) -> bool {
-    let is_chained = |node: &Node| {
-        chain::actions(node).is_some() || matches!(node.work, Work::Load(_) | Work::Scalar(_) | Work::Store(_))
-    };
+/// Whether an expression has only such ops, on operands that need no stage.
+fn has_only(fusion: &Fusion, is_allowed: impl Fn(&Node) -> bool) -> bool {
+    let is_allowed =
+        |node: &Node| is_allowed(node) || matches!(node.work, Work::Load(_) | Work::Scalar(_) | Work::Store(_));
     let inner = fusion.levels[0].last().expect("a nest has an axis");
-    let is_direct = inner.strides.iter().all(|stride| (0..=1).contains(stride)) && inner.len >= SHORT_ROW;
-    is_direct && fusion.nodes.len() <= chain::LONGEST && fusion.nodes.iter().all(is_chained)
+    inner.strides.iter().all(|stride| (0..=1).contains(stride))
+        && inner.len >= SHORT_ROW
+        && fusion.nodes.iter().all(is_allowed)
+}
+
+fn is_one_chain(fusion: &Fusion) -> bool {
+    fusion.nodes.len() <= chain::LONGEST && has_only(fusion, |node| chain::actions(node).is_some())
+}
+
+/// Whether it is a light compiled kernel alone, whose tiles would otherwise take longer to set up than to compute.
+fn is_one_call(fusion: &Fusion) -> bool {
+    let is_light =
+        |node: &Node| matches!(&node.work, Work::Call(kernel) if kernel.is_compiled() && kernel.work() <= HEAVY_WORK);
+    fusion.nodes.iter().filter(|node| is_light(node)).count() == 1
+        && has_only(fusion, |node| is_light(node) || matches!(node.work, Work::Result(_)))
 }
 
 impl Plan {
@@ -175,7 +187,8 @@ impl Plan {
             .iter()
             .filter(|node| node.level >= main && !matches!(node.work, Work::Scalar(_)))
             .map(|node| node.dtype.size());
-        let tile = if is_one_chain(launch) { CHAIN_TILE_BYTES } else { TILE_BYTES } / sizes.fold(4, usize::max);
+        let tile = if is_one_chain(launch) || is_one_call(launch) { CHAIN_TILE_BYTES } else { TILE_BYTES }
+            / sizes.fold(4, usize::max);
         let (top, levels, keeps) = if main == 0 {
             (Top::elementwise(&launch.levels[0], tile), Vec::new(), false)
         } else {

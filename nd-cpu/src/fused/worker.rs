@@ -73,7 +73,8 @@ pub(super) struct Worker<'p> {
     plan: &'p Plan,
     launch: &'p FusedLaunch<'p>,
     spills: *mut u8,
-    places: Vec<Place>,
+    /// It is in the scratch.
+    places: &'p mut [Place],
     /// The states of the folds of each level.
     states: SmallVec<[*mut u8; 3]>,
     pub faults: Faults,
@@ -91,11 +92,15 @@ impl<'p> Worker<'p> {
         let copies = |value: &Value| value.dtype.size() * value.copies.unwrap_or(plan.capacity);
         let others =
             values.iter().filter(|value| value.scalar.is_some()).map(copies).chain(plan.levels.iter().map(state_bytes));
-        let (regions, bytes) = others.fold((2, SPILL_BYTES), |(regions, sum), bytes| (regions + 1, sum + bytes));
+        let (regions, bytes) = others
+            .fold((3, SPILL_BYTES + values.len() * size_of::<Place>()), |(regions, sum), bytes| {
+                (regions + 1, sum + bytes)
+            });
         // An odd number of cache lines spreads the buffers over the cache.
         let pitch = buffer_bytes.next_multiple_of(128) + 192;
         let mut scratch = Scratch::new(regions, bytes + plan.ops.buffers * pitch);
         let buffers = scratch.take(plan.ops.buffers * pitch);
+        let places = scratch.take(values.len() * size_of::<Place>()).cast::<Place>();
         let place = |value: &Value| {
             let buffer = value.scalar.map_or(buffers.wrapping_add(value.buffer * pitch), |scalar| {
                 let (buffer, word) =
@@ -113,7 +118,11 @@ impl<'p> Worker<'p> {
                 held: (std::ptr::null_mut(), 0, 0),
             }
         };
-        let places = values.iter().map(place).collect();
+        // SAFETY: the region is aligned, has room for them, and is the worker's as long as the scratch is.
+        let places = unsafe {
+            values.iter().map(place).enumerate().for_each(|(at, place)| places.add(at).write(place));
+            std::slice::from_raw_parts_mut(places, values.len())
+        };
         let states = plan.levels.iter().map(|level| scratch.take(state_bytes(level))).collect();
         let (spills, streaming) = (scratch.take(SPILL_BYTES), plan.streams.then(Streaming::default));
         Self { plan, launch, spills, places, states, faults: Faults::NONE, streaming, _scratch: scratch }
@@ -316,9 +325,17 @@ impl<'p> Worker<'p> {
             };
             let inputs: SmallVec<[Column; 16]> = arguments.iter().map(column).collect();
             let outputs: Each<*mut u8> = results.clone().map(|to| self.places[to].row(row)).collect();
+            let tile = Tile { len, outputs: &outputs, inputs: &inputs, regions: &[] };
+            let places = || results.clone().chain(arguments.iter().copied()).map(|value| &self.places[value]);
+            if row == 0 && runs > 1 && places().all(|place| !place.is_fixed || place.pitch == 0) {
+                let pitches: Offsets = places().map(|place| place.pitch).collect();
+                // SAFETY: as in `map`, and those are the rows.
+                if let Some(faults) = unsafe { kernel.run_rows(self.plan.isa, &tile, runs, &pitches) } {
+                    return self.faults |= faults;
+                }
+            }
             // SAFETY: as in `map`.
-            self.faults |=
-                unsafe { kernel.run(self.plan.isa, &Tile { len, outputs: &outputs, inputs: &inputs, regions: &[] }) };
+            self.faults |= unsafe { kernel.run(self.plan.isa, &tile) };
         }
     }
 

@@ -1,6 +1,8 @@
 //! Gathers, scatters, scans and sorts.
 
+mod best_match;
 mod compress;
+mod deliver;
 mod gather;
 mod key;
 mod radix;
@@ -8,6 +10,7 @@ mod scan;
 mod scatter;
 mod search;
 mod sort;
+mod sparse_product;
 
 use nd_core::backend::{Address, ToolkitLaunch};
 use nd_core::{Faults, Result};
@@ -42,6 +45,9 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &ToolkitLaunch) -> Result<Faults> {
             ToolkitLaunch::Scan(launch) => scan::run(cpu, launch),
             ToolkitLaunch::Sort(launch) => sort::run(cpu, launch)?,
             ToolkitLaunch::Search(launch) => search::run(cpu, launch),
+            ToolkitLaunch::BestMatch(launch) => best_match::run(cpu, launch)?,
+            ToolkitLaunch::SparseProduct(launch) => sparse_product::run(cpu, launch),
+            ToolkitLaunch::Deliver(launch) => deliver::run(cpu, launch),
         }
     }
     Ok(Faults::NONE)

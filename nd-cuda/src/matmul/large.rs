@@ -13,6 +13,7 @@ use nd_core::{DType, Precision, Result};
 
 use crate::Cuda;
 use crate::driver::While;
+use crate::graph::call_blas;
 
 /// The most products in a call: the blocks of a grid's third axis.
 const MOST_PRODUCTS: usize = 65_535;
@@ -56,32 +57,36 @@ pub(super) unsafe fn run(cuda: &Cuda, launch: &MatmulLaunch) -> Result<bool> {
     });
     let [out_step, x_step, y_step] = [0, 1, 2].map(|at| along.strides[at] as i64);
     let (operands, algorithm) = (launch.operands(), sys::cublasGemmAlgo_t::CUBLAS_GEMM_DFALT);
-    for (step, first) in
-        (0..steps(&outer)).flat_map(|step| (0..along.len).step_by(MOST_PRODUCTS).map(move |at| (step, at)))
-    {
-        let mut offsets = [0, 1, 2].map(|at| first as isize * along.strides[at]);
-        locate(&outer, step, &mut offsets);
-        let [out, x, y] = [0, 1, 2].map(|at| {
-            operands[at].address.wrapping_add_signed((offsets[at] * dtype.size() as isize) as i64) as *mut c_void
-        });
-        // SAFETY: the matrices lie inside the operands, and the two scalars are read before the call returns.
-        let status = unsafe {
-            match MOST_PRODUCTS.min(along.len - first) as i32 {
-                1 => sys::cublasGemmEx(
-                    *handle, y_op, x_op, n, m, k, alpha, y, data, y_pitch, x, data, x_pitch, beta, out, data, n,
-                    compute, algorithm,
-                ),
-                count => sys::cublasGemmStridedBatchedEx(
-                    *handle, y_op, x_op, n, m, k, alpha, y, data, y_pitch, y_step, x, data, x_pitch, x_step, beta, out,
-                    data, n, out_step, count, compute, algorithm,
-                ),
+    let multiply = || {
+        for (step, first) in
+            (0..steps(&outer)).flat_map(|step| (0..along.len).step_by(MOST_PRODUCTS).map(move |at| (step, at)))
+        {
+            let mut offsets = [0, 1, 2].map(|at| first as isize * along.strides[at]);
+            locate(&outer, step, &mut offsets);
+            let [out, x, y] = [0, 1, 2].map(|at| {
+                operands[at].address.wrapping_add_signed((offsets[at] * dtype.size() as isize) as i64) as *mut c_void
+            });
+            // SAFETY: the matrices lie inside the operands, and the two scalars are read before the call returns.
+            let status = unsafe {
+                match MOST_PRODUCTS.min(along.len - first) as i32 {
+                    1 => sys::cublasGemmEx(
+                        *handle, y_op, x_op, n, m, k, alpha, y, data, y_pitch, x, data, x_pitch, beta, out, data, n,
+                        compute, algorithm,
+                    ),
+                    count => sys::cublasGemmStridedBatchedEx(
+                        *handle, y_op, x_op, n, m, k, alpha, y, data, y_pitch, y_step, x, data, x_pitch, x_step, beta,
+                        out, data, n, out_step, count, compute, algorithm,
+                    ),
+                }
+            };
+            // Such as bf16 before compute capability 8.
+            if matches!(status, CUBLAS_STATUS_NOT_SUPPORTED | CUBLAS_STATUS_ARCH_MISMATCH) {
+                return Ok(false);
             }
-        };
-        // Such as bf16 before compute capability 8.
-        if matches!(status, CUBLAS_STATUS_NOT_SUPPORTED | CUBLAS_STATUS_ARCH_MISMATCH) {
-            return Ok(false);
+            status.while_("multiplying matrices")?;
         }
-        status.while_("multiplying matrices")?;
-    }
-    Ok(true)
+        Ok(true)
+    };
+    // SAFETY: it is the locked handle.
+    unsafe { call_blas(cuda, *handle, multiply) }
 }

@@ -1,20 +1,20 @@
 //! Gathers, scatters, scans and sorts.
 
+mod best_match;
 mod compress;
 mod gather;
 mod scan;
 mod scatter;
 mod search;
 mod sort;
+mod sparse;
 
-use cudarc::driver::result;
 use nd_core::backend::{Address, Outcome, SortKey, ToolkitLaunch};
 use nd_core::{DType, Result, bail};
 use nd_kernels::{BLOCK, Loop, Routine, Unit};
 
 use crate::Cuda;
 use crate::args::{Args, MOST_POINTS};
-use crate::driver::While;
 
 /// # Safety
 /// The launch is valid.
@@ -29,6 +29,9 @@ pub(crate) unsafe fn run(cuda: &Cuda, launch: &ToolkitLaunch) -> Result<Outcome>
             ToolkitLaunch::Scan(launch) => scan::run(cuda, launch),
             ToolkitLaunch::Sort(launch) => sort::run(cuda, launch),
             ToolkitLaunch::Search(launch) => search::run(cuda, launch),
+            ToolkitLaunch::BestMatch(launch) => best_match::run(cuda, launch),
+            ToolkitLaunch::SparseProduct(launch) => sparse::multiply(cuda, launch),
+            ToolkitLaunch::Deliver(launch) => sparse::deliver(cuda, launch),
         }
     })
 }
@@ -47,15 +50,6 @@ impl Args<'_> {
 
     fn order(&mut self, key: SortKey) -> &mut Self {
         self.word(key.sign).word(key.infinity).word(key.flip)
-    }
-
-    /// A temporary buffer of zeros.
-    fn zeros(&mut self, bytes: usize) -> Result<Address> {
-        let (address, context) = (self.temporary(bytes)?, self.cuda().context);
-        context.bind()?;
-        // SAFETY: the buffer is new and has that size.
-        unsafe { result::memset_d8_async(address, 0, bytes, context.stream()) }.while_("clearing memory")?;
-        Ok(address)
     }
 
     /// The ticket counter and the entries of `lookback.cuh`, for lines of that many tiles.

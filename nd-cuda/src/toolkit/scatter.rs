@@ -3,7 +3,7 @@
 use nd_core::Result;
 use nd_core::backend::{Address, Lines, Operand, ScatterLaunch, SortKey, SortLaunch};
 use nd_kernels::BLOCK;
-use nd_kernels::toolkit::{FEW_INDICES, SCATTER_ATOMIC, SCATTER_FEW, SCATTER_KEYS, SCATTER_RUNS};
+use nd_kernels::toolkit::{FEW_INDICES, SCATTER_ATOMIC, SCATTER_FEW, SCATTER_KEYS, SCATTER_ONE, SCATTER_RUNS};
 
 use super::{sort, threads, unsigned};
 use crate::Cuda;
@@ -28,6 +28,9 @@ pub(super) unsafe fn run(cuda: &Cuda, launch: &ScatterLaunch, flags: Address) ->
     };
     // SAFETY: these are the arguments of the scatters' templates.
     unsafe {
+        if !adds && count == 1 {
+            return start(indices, values.address, count).run((&SCATTER_ONE, dtype, 0), threads(outer * inner));
+        }
         if adds && dtype.is_integer() && dtype.size() >= 4 {
             let blocks = threads((outer * count * inner).div_ceil(8)).0.min(6 * cuda.info.multiprocessors);
             return start(indices, values.address, count).run((&SCATTER_ATOMIC, dtype, 1), (blocks, 1));
@@ -36,9 +39,7 @@ pub(super) unsafe fn run(cuda: &Cuda, launch: &ScatterLaunch, flags: Address) ->
         if chunks <= if adds { MOST_CHUNKS } else { 1 } && size.saturating_mul(chunks) <= MOST_THREADS {
             let mut args = start(indices, values.address, count);
             let sums = if chunks > 1 { args.temporary(8 * size * chunks)? } else { 0 };
-            return args
-                .addresses([sums, cuda.tickets])
-                .run((&SCATTER_FEW, dtype, adds.into()), (threads(size).0, chunks));
+            return args.word(sums).tickets(chunks)?.run((&SCATTER_FEW, dtype, adds.into()), (threads(size).0, chunks));
         }
 
         let mut key_bytes = ((len - 1).max(1).ilog2() as usize / 8 + 1).next_power_of_two();

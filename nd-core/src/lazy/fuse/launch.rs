@@ -1,5 +1,7 @@
 //! Giving a fused expression its outputs and its loops, and running it.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 
 use super::{Fused, Output, Variable};
@@ -10,7 +12,7 @@ use crate::{DType, Device, Literal, Order, Result};
 
 /// A launch but for its data.
 pub(in crate::lazy) struct Recipe {
-    fusion: Fusion,
+    fusion: Arc<Fusion>,
     /// What to call it in an error.
     name: &'static str,
     /// That of each output, unless it has a target.
@@ -74,7 +76,7 @@ impl Fused {
             prepared: Default::default(),
         };
         Ok(Recipe {
-            fusion,
+            fusion: Arc::new(fusion),
             name: self.name,
             layouts,
             shifts: operands.iter().map(|operand| operand.address).collect(),
@@ -103,9 +105,9 @@ impl Recipe {
             for (raw, &shift) in outputs.iter().chain(inputs.iter().copied()).zip(&self.shifts) {
                 operands.push(Operand { address: raw.address().wrapping_add(shift), ..raw.operand() });
             }
+            let launch = FusedLaunch { fusion: &self.fusion, operands: &operands, scalars };
             // SAFETY: as the caller promises. An output is new or that of a `ViewMut`, so no input overlaps it.
-            let outcome =
-                unsafe { device.backend.fused(&FusedLaunch { fusion: &self.fusion, operands: &operands, scalars })? };
+            let outcome = unsafe { device.launch(self.name, &launch, &outputs, inputs.iter().copied())? };
             outputs.iter().try_for_each(|output| settle_faults(output, inputs.iter().copied(), self.name, &outcome))?;
             Ok(outputs)
         };
