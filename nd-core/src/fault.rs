@@ -2,6 +2,7 @@
 
 use std::ops::BitOrAssign;
 
+use crate::plan::fail_step;
 use crate::{Result, bail};
 
 /// Something that a formula found wrong with an element.
@@ -29,7 +30,14 @@ impl Faults {
     /// No fault.
     pub const NONE: Self = Self(0);
 
+    #[inline]
     pub(crate) fn into_result(self) -> Result<()> {
+        // What a step does after a fault depends on the data, so it cannot be recorded.
+        if self == Self::NONE { Ok(()) } else { self.describe().inspect_err(|error| _ = fail_step(|| error.clone())) }
+    }
+
+    #[cold]
+    fn describe(self) -> Result<()> {
         // What an index out of range loads is zero, so that comes first.
         if self.0 & Self::from(Fault::IndexOutOfRange).0 != 0 {
             bail!(Index, "an index is out of range: keep each below the length of its axis");

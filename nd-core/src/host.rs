@@ -41,6 +41,7 @@ impl Device {
     /// Another device on the same hardware and with the same settings, whose work overlaps this one's.
     pub(crate) fn twin(&self) -> Result<Option<Device>> {
         Ok(self.backend.twin()?.inspect(|twin| {
+            twin.set_finite_check(self.checks_finite());
             twin.set_strict(self.round_trips.is_strict.load(Ordering::Relaxed));
             self.round_trips.host.get().into_iter().for_each(|host| twin.fall_back_on(host));
         }))

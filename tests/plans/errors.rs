@@ -2,7 +2,8 @@
 
 use nd4rs::ErrorKind::{self, Recording};
 use nd4rs::Result;
-use nd4rs::plan::{Plan, Probe, Step};
+use nd4rs::cpu::CpuOptions;
+use nd4rs::plan::{Plan, Probe, State, Step, Visitor};
 use nd4rs::prelude::*;
 use nd4rs::random::Generator;
 
@@ -12,7 +13,8 @@ use crate::{pick, private};
 type Body<'a> = dyn FnMut(&mut NDArray<f32>, &mut Generator, &mut Step) -> Result<()> + 'a;
 
 fn what_a_replay_cannot_repeat_is_refused(device: &Device) {
-    let start = (array([1f32, 2.0], device), Generator::new(0, device));
+    let (start, other) =
+        ((array([1f32, 2.0], device), Generator::new(0, device)), CpuOptions::default().open().unwrap());
     let refused = |words: &str, step: &mut Body| {
         assert_fails(Plan::record(&start, |(x, random), own| step(x, random, own)), Recording, words);
     };
@@ -23,6 +25,8 @@ fn what_a_replay_cannot_repeat_is_refused(device: &Device) {
     refused("read an array back", &mut |_, _, step| step.number()?.item().map(drop));
     refused("changed from f32 [2] to f32 []", &mut |x, _, _| x.reduce(ReduceOp::Sum, ..).map(|sum| *x = sum));
     refused("use `device_key`", &mut |_, random, _| Ok(_ = random.key()));
+    refused("use `device_key`", &mut |_, _, _| Ok(_ = Generator::new(1, device).key()));
+    refused("another thread or device", &mut |_, _, _| Generator::new(1, &other).uniform::<f32>([2]).map(drop));
     refused("replaces a generator", &mut |_, random, _| Ok(_ = std::mem::replace(random, Generator::new(1, device))));
     refused("not in its state", &mut |_, _, _| Generator::new(1, device).uniform::<f32>([2]).map(drop));
     refused("two values", &mut |_, _, step| step.constant("a", 1).and(step.constant("a", 2)).map(drop));
@@ -42,6 +46,31 @@ fn what_a_replay_cannot_repeat_is_refused(device: &Device) {
     assert_eq!((outside, kept.remove(0)), (array([5f32, 6.0], device), array([2f32, 4.0], device)));
     assert_eq!(start.0, array([1f32, 2.0], device));
     assert_fails(Plan::record(&start.1, |_, _| Ok(())), Recording, "no array");
+    let moved = Plan::record(&(Some(start.0.clone()), None), |(a, b), _| Ok(_ = a.take().map(|x| b.insert(x))));
+    assert_fails(moved, Recording, "another length");
+    assert_fails(Plan::record(&start.0, |x, _| Ok(_ = x.put(&array([2], device), 1.0, 0))), ErrorKind::Index, "range");
+}
+
+/// A state whose visits allocate.
+#[derive(Clone)]
+struct Restless(NDArray<i32>);
+
+impl State for Restless {
+    fn visit(&mut self, visitor: &mut Visitor<'_>) {
+        _ = NDArray::<u8>::zeros([1], self.0.device());
+        self.0.visit(visitor);
+    }
+}
+
+fn a_failure_between_steps_loses_nothing(device: &Device) {
+    let mut plan = Plan::record(&Restless(NDArray::zeros([5000], device).unwrap()), |x, step| {
+        x.0 -= -array([1], device) * step.schedule(|number| if number == 200 { panic!("in a schedule") } else { 1 })?;
+        Ok(())
+    })
+    .unwrap();
+    plan.run(200).unwrap();
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| plan.run(5))).is_err());
+    assert_eq!(plan.state().0.min(..).item().unwrap(), 200);
 }
 
 fn a_run_that_cannot_start_changes_nothing(device: &Device) {
@@ -64,8 +93,9 @@ fn a_run_that_cannot_start_changes_nothing(device: &Device) {
 }
 
 fn a_fault_spoils_the_state_until_that_is_replaced(device: &Device) {
-    let (table, start) = (array([1f32, 2.0, 4.0], device), (array([0], device), array([0f32], device)));
-    let mut plan = Plan::record(&start, |(at, sum), _| {
+    let (table, start) =
+        (array([1f32, 2.0, 4.0], device), (array([0], device), array([0f32], device), array([0u8; 0], device)));
+    let mut plan = Plan::record(&start, |(at, sum, _), _| {
         *sum += pick::map((&*at, &table))?;
         *at += 1;
         Ok(())
@@ -110,6 +140,7 @@ fn strict_mode_forbids_host_functions_on_a_gpu(device: &Device) {
 on_each_backend!(
     what_a_replay_cannot_repeat_is_refused,
     a_run_that_cannot_start_changes_nothing,
+    a_failure_between_steps_loses_nothing,
     a_fault_spoils_the_state_until_that_is_replaced,
     a_panic_in_a_step_leaves_the_device_usable,
     strict_mode_forbids_host_functions_on_a_gpu,

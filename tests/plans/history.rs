@@ -61,4 +61,14 @@ fn probes_keep_every_kth_value(device: &Device) {
     assert_eq!(probe.samples(), array([4], device));
 }
 
-on_each_backend!(a_ring_gives_the_past, probes_keep_every_kth_value);
+fn periods_that_seldom_meet_replay(device: &Device) {
+    let probes = [100, 101].map(|every| Probe::new([], every, 200, device).unwrap());
+    let [eager, replayed] = both_ways((array([0], device), probes), 20_000, |(x, probes)| {
+        *x += 1;
+        probes.iter_mut().try_for_each(|probe| probe.record(x.squeeze(0)?))
+    });
+    assert_eq!(replayed.1[1].samples().slice(s![-2..]), array([19_897, 19_998], device));
+    assert_eq!(eager.1.map(|probe| probe.samples()), replayed.1.map(|probe| probe.samples()));
+}
+
+on_each_backend!(periods_that_seldom_meet_replay, a_ring_gives_the_past, probes_keep_every_kth_value);

@@ -111,7 +111,7 @@ macro_rules! unary {
 
             #[track_caller]
             fn $method(mut self) -> NDArray<T> {
-                if !(self.raw.is_unique() && self.raw.fills_storage()) {
+                if !self.raw.is_spare() {
                     return ops::$Trait::$method(&self);
                 }
                 or_panic(self.in_place().transform(TransformOp::$Trait));

@@ -8,7 +8,6 @@ use super::{Input, Map, Raw, check_same_dtype, check_target_dtype, pairs};
 use crate::kernel::{MapKernel, ReduceKernel};
 use crate::layout::{Shape, resolve_axis};
 use crate::ops::{Kernels, Operands, Parameters, Row};
-use crate::plan::is_recording;
 use crate::{Argument, Axes, DType, Erased, Error, Literal, Result, bail};
 
 /// An op with everything but its first operand. `Y` is the type of the second.
@@ -69,12 +68,6 @@ pub(crate) fn spanned_axes(x: &[usize], y: &[usize], axes: &Axes) -> Result<Shap
     Ok(places)
 }
 
-/// Whether a result can take the memory of an operand that is no longer needed. A step needs its constants again.
-#[inline]
-fn is_spare(raw: &mut Raw) -> bool {
-    raw.is_unique() && raw.fills_storage() && (raw.storage().mark.is_some() || !is_recording(raw.device()))
-}
-
 impl Row {
     #[cold]
     fn unsupported(&self, dtype: DType) -> Error {
@@ -126,7 +119,7 @@ impl Row {
 
     /// Runs a binary op whose result has its operands' dtype, in the memory of an operand that is no longer needed.
     pub(crate) fn consume(&self, mut operands: [Argument<'_, Erased>; 2], dtype: DType) -> Result<Raw> {
-        let spare = operands.each_mut().map(|x| x.owned().is_some_and(is_spare));
+        let spare = operands.each_mut().map(|x| x.owned().is_some_and(Raw::is_spare));
 
         let inputs = [operands[0].input(dtype)?, operands[1].input(dtype)?];
         self.with_map(&inputs, &Parameters::default(), |map, dtype| {

@@ -7,7 +7,7 @@ use super::{Input, Map};
 use crate::backend::{Address, Operand};
 use crate::layout::Layout;
 use crate::ops::convert;
-use crate::plan::mark_temporary;
+use crate::plan::{is_recording, mark_temporary};
 use crate::storage::Storage;
 use crate::{DType, Device, Order, Result};
 
@@ -105,6 +105,12 @@ impl Raw {
     #[inline]
     pub fn is_unique(&mut self) -> bool {
         self.is_owner() && !self.layout.repeats() && self.users() == 1
+    }
+
+    /// Whether a result can take its memory, once it is no longer needed. A step needs its constants again.
+    #[inline]
+    pub fn is_spare(&mut self) -> bool {
+        self.is_unique() && self.fills_storage() && (self.storage().mark.is_some() || !is_recording(self.device()))
     }
 
     /// How many handles keep the storage alive, if this is one.

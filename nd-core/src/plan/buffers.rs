@@ -17,6 +17,8 @@ use crate::{DType, Device, Order, Result};
 pub(super) const CELL_BYTES: usize = Fusion::ALIGNMENT as usize;
 /// On a GPU, smaller temporaries do not share a buffer, which would keep their launches from overlapping.
 const SMALLEST_SHARED: usize = 1 << 20;
+/// They do once they have taken this many bytes.
+const MOST_UNSHARED: usize = 32 << 20;
 
 /// Where a slot is.
 #[derive(Clone, Copy, Default)]
@@ -76,6 +78,7 @@ fn house_temporaries(
     };
     let mut events: Vec<(usize, bool, usize, usize)> = spans.into_iter().enumerate().flat_map(events).collect();
     events.sort();
+    let mut unshared = if device.is_host() { 0 } else { MOST_UNSHARED };
     for (_, ends, slot, bytes) in events {
         let spare = free.entry(size_class(bytes)).or_default();
         if !ends {
@@ -83,7 +86,9 @@ fn house_temporaries(
                 Some(home) => home,
                 None => add(buffers, buffer(device, size_class(bytes))?),
             });
-        } else if device.is_host() || bytes >= SMALLEST_SHARED {
+        } else if bytes < SMALLEST_SHARED && size_class(bytes) <= unshared {
+            unshared -= size_class(bytes);
+        } else {
             spare.extend(homes[slot]);
         }
     }
@@ -169,7 +174,7 @@ impl Buffers {
         on_replacing: &mut dyn FnMut(),
     ) -> Result<()> {
         let mut take = |slot: usize, raw: &mut Raw| -> Result<()> {
-            let Some((layout, dtype)) = outline.arrays.get(slot) else { return Ok(()) };
+            let Some(layout) = outline.fitting(slot, raw) else { return Ok(()) };
             let (number, _) = self.piece(slot, 0);
             let home = &mut self.buffers[number];
             let is_lent = raw.shares_storage(home) && raw.layout.is_same(layout);
@@ -179,11 +184,9 @@ impl Buffers {
             } else if is_lent {
                 return Ok(());
             }
-            if raw.dtype == *dtype {
-                let own = home.retyped(layout.clone(), *dtype);
-                own.assign(Input::Array(raw)).map(|()| *raw = own)?;
-            }
-            Ok(())
+            home.storage().forget_faults();
+            let own = home.retyped(layout.clone(), raw.dtype);
+            own.assign(Input::Array(raw)).map(|()| *raw = own)
         };
         let mut outcome = Ok(());
         each_array(state, |slot, raw| outcome = outcome.clone().and_then(|()| take(slot, raw)));
@@ -200,12 +203,10 @@ impl Buffers {
     pub fn lend(&self, state: &mut dyn State, outline: &Outline, ledger: &Storage) -> Result<()> {
         let mut outcome = Ok(());
         each_array(state, |slot, raw| {
-            let Some((layout, dtype)) = outline.arrays.get(slot).filter(|(_, dtype)| *dtype == raw.dtype) else {
-                return;
-            };
+            let Some(layout) = outline.fitting(slot, raw) else { return };
             let home = self.locate(slot, 0).0;
             if !raw.shares_storage(home) {
-                *raw = home.retyped(layout.clone(), *dtype);
+                *raw = home.retyped(layout.clone(), raw.dtype);
             }
             outcome = outcome.clone().and(home.storage().inherit(ledger));
         });

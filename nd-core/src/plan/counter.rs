@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use super::recording::{ELSEWHERE, Mark, Slot, unrecorded, with_recording};
+use super::recording::{ELSEWHERE, Mark, Slot, refuse_in_step, unrecorded, with_recording};
 use crate::backend::repeated;
 use crate::eval::{Input, Raw};
 use crate::layout::Layout;
@@ -67,7 +67,12 @@ impl Counter {
             (Some(counter), Some((_, start))) => Ok(Reading { counter, offset: self.value.wrapping_sub(*start) }),
             _ => recording.refuse("the step uses a generator, ring, probe or delivery that is not in its state"),
         });
-        read.map_or_else(|| mark.map_or(Ok(()), |mark| mark.refuse(ELSEWHERE)).map(|()| None), |read| read.map(Some))
+        match read {
+            Some(reading) => reading.map(Some),
+            None => refuse_in_step(ELSEWHERE)
+                .and_then(|()| mark.map_or(Ok(()), |mark| mark.refuse(ELSEWHERE)))
+                .map(|()| None),
+        }
     }
 
     /// An array without axes, which has what `of` gives for the value. In a plan that holds in each step.

@@ -19,9 +19,9 @@ pub(crate) use counter::Counter;
 pub use history::{Probe, Ring};
 pub use nd_macros::State;
 use player::Player;
-#[cfg(feature = "linalg")]
-pub(crate) use recording::refuse_if_recording;
-pub(crate) use recording::{Action, ELSEWHERE, HostFunction, Mark, is_recording, mark_temporary, record, unrecorded};
+pub(crate) use recording::{
+    Action, ELSEWHERE, HostFunction, Mark, fail_step, is_recording, mark_temporary, record, refuse_in_step, unrecorded,
+};
 pub(crate) use state::Part;
 pub use state::{State, Visitor};
 use step::Constants;
@@ -33,6 +33,7 @@ use crate::{Device, Element, Literal, Result, bail};
 /// A recorded step, with the state that it works on.
 ///
 /// A run gives the bits of the same loop written eagerly, without its checks, allocations and most of its launch costs.
+/// The arrays of the state keep the order that they had in memory, on which the rounding of a reduction can depend.
 pub struct Plan<S> {
     state: S,
     player: Player,

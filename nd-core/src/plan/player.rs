@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::buffers::{Buffers, CELL_BYTES, Life};
 use super::counter::{Period, Reading};
-use super::recording::{Action, Op, Script, Slot, Use, refuse_if_recording};
+use super::recording::{Action, Op, Script, Slot, Use, refuse_in_step};
 use super::schedule::{Ancestors, Hazards, early_stages, spread_periods, stages};
 use super::state::{State, each_array, each_counter};
 use super::trial::{Outline, Trial, successors};
@@ -23,8 +23,8 @@ const MOST_STEPS: usize = 120;
 const MOST_STAGES: usize = 1 << 10;
 const MOST_LAUNCHES: usize = 1 << 15;
 const MOST_CELLS: usize = 1 << 11;
-/// When a plan has this many graphs, it forgets them all.
-const MOST_GRAPHS: usize = 32;
+/// When a plan has this many graphs, it forgets them all, and keeps to fewer kinds from then on.
+const MOST_GRAPHS: usize = 64;
 
 /// What a fault that surfaces after a run is blamed on.
 const NAME: &str = "a step of a plan";
@@ -55,6 +55,10 @@ pub(super) struct Player {
     graphs: HashMap<Vec<u8>, Box<dyn Graph>>,
     linker: Option<Box<dyn Linker>>,
     graph_steps: usize,
+    /// Whether its periods end in too many patterns for a graph of each.
+    is_irregular: bool,
+    /// Whether a step has begun and not ended.
+    is_torn: bool,
     /// For each phase that has been played without a graph, the launch of each op that has one.
     commands: Vec<Vec<Option<Box<dyn Command>>>>,
     buffers: Buffers,
@@ -98,6 +102,8 @@ impl Player {
         let buffers = Buffers::new(&device, &script, &stages, (&next, &lives), rows)?;
         Ok(Self {
             graphs: HashMap::default(),
+            is_irregular: false,
+            is_torn: false,
             graph_steps: if rows < buffers.phases() { rows } else { rows - rows % buffers.phases() },
             commands: (0..buffers.phases()).map(|_| Vec::new()).collect(),
             clock: Clock { counts: vec![0; strides.len()], strides },
@@ -147,7 +153,7 @@ impl Player {
     }
 
     pub fn run(&mut self, state: &mut dyn State, steps: u64) -> Result<()> {
-        refuse_if_recording(&self.device, "a step cannot run another plan: call that plan's step in it")?;
+        refuse_in_step("a step cannot run another plan: call that plan's step in it")?;
         self.take_back(state)?;
         let Some(last) = steps.checked_sub(1) else { return Ok(()) };
         // What is known to fail does so before anything has changed.
@@ -168,17 +174,17 @@ impl Player {
             Ok(played) => played.clone().err(),
             Err(_) => Some(Error::new(ErrorKind::Recording, "a function of the step has panicked")),
         };
-        if let Some(error) = error {
+        let faults = self.linker.as_mut().map_or(Ok(()), |linker| settle(&self.ledger, linker.take_faults()?));
+        if let Some(error) = error.filter(|_| std::mem::take(&mut self.is_torn)).or(faults.clone().err()) {
             self.ledger.forget_faults();
             self.ledger.depend_on(NAME, Arc::new(Broken(error)))?;
         }
         each_counter(state, |at, counter| counter.value = self.clock.counts.get(at).copied().unwrap_or(counter.value));
         let lent = self.buffers.lend(state, &self.outline, &self.ledger);
-        played.unwrap_or_else(|panic| resume_unwind(panic)).and(lent)
+        played.unwrap_or_else(|panic| resume_unwind(panic)).and(faults).and(lent)
     }
 
     fn play(&mut self, mut steps: u64) -> Result<()> {
-        let mut has_linked = false;
         while steps > 0 {
             let is_inspected = self.device.is_inspected();
             let links = self.linker.is_some() && !is_inspected;
@@ -187,6 +193,7 @@ impl Player {
                 self.run_graph()?;
             } else {
                 let number = *self.step();
+                self.is_torn = true;
                 self.run_step(is_inspected).map_err(|error| error.during(format_args!("step {number}")))?;
             }
             let Clock { counts, strides } = &mut self.clock;
@@ -194,12 +201,9 @@ impl Player {
                 *count = count.wrapping_add(stride.wrapping_mul(len as u64));
             }
             self.buffers.phase = (self.buffers.phase + len) % self.buffers.phases();
-            (steps, has_linked) = (steps - len as u64, has_linked || links);
+            (steps, self.is_torn) = (steps - len as u64, false);
         }
-        match &mut self.linker {
-            Some(linker) if has_linked => settle(&self.ledger, linker.take_faults()?),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     /// Decides how many of the steps that are left come next, and fills in their key and their table.
@@ -211,13 +215,16 @@ impl Player {
             let ends = |period: &Period| u8::from(Period::ends(period.len, self.clock.read(period.reading, ahead)));
             self.key.extend(periods.iter().map(ends));
         }
-        // If a graph ends with the periods, the next one is likely to be the same.
-        if (len as u64) < left && !periods.is_empty() {
-            let endings =
-                self.key[HEAD..].chunks(periods.len()).map(|ends| ends.iter().filter(|&&ends| ends != 0).count());
+        let rows = self.key[HEAD..].chunks(periods.len().max(1));
+        let mut endings = rows.map(|ends| ends.iter().filter(|&&ends| ends != 0).count());
+        if self.is_irregular {
+            // A step that ends a period goes alone, and the others in powers of two.
+            len = 1 << endings.position(|count| count > 0).unwrap_or(len).max(1).ilog2();
+        } else if (len as u64) < left {
+            // If a graph ends with the periods, the next one is likely to be the same.
             len = endings.enumerate().max_by_key(|&(_, count)| count).map_or(len, |(at, _)| at + 1);
-            self.key.truncate(HEAD + len * periods.len());
         }
+        self.key.truncate(HEAD + len * periods.len());
         self.key[1] = len as u8;
         self.words.clear();
         (0..len as u64).try_for_each(|ahead| self.fill_row(ahead)).map(|()| len)
@@ -235,10 +242,12 @@ impl Player {
         if !self.graphs.contains_key(&self.key) {
             if self.graphs.len() == MOST_GRAPHS {
                 self.graphs.clear();
+                self.is_irregular = true;
             }
             let graph = self.link()?;
             self.graphs.insert(self.key.clone(), graph);
         }
+        self.is_torn = true;
         // SAFETY: the graph is of these buffers, which no user holds, and the table has a row for each of its steps.
         unsafe { self.graphs[&self.key].run(self.buffers.table(), &self.words) }
     }

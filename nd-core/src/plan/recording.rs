@@ -53,7 +53,8 @@ impl Mark {
     }
 }
 
-pub(crate) const ELSEWHERE: &str = "a step's state is used by another thread or device: keep its ops on the caller's";
+pub(crate) const ELSEWHERE: &str =
+    "a step uses its state, or draws, on another thread or device: keep that on the plan's";
 
 pub(super) enum Slot {
     /// That many bytes of the state or of a temporary.
@@ -146,8 +147,18 @@ pub(crate) fn is_recording(device: &Device) -> bool {
     with_recording(device, |_| ()).is_some()
 }
 
-pub(crate) fn refuse_if_recording(device: &Device, reason: &str) -> Result<()> {
-    with_recording(device, |recording| recording.refuse(reason)).unwrap_or(Ok(()))
+/// Fails the step that this thread is recording on any device, even if the step ignores the error. Says whether there is one.
+pub(crate) fn fail_step(error: impl FnOnce() -> Error) -> bool {
+    let fail = |recording: &RefCell<Option<Recording>>| {
+        recording.try_borrow().is_ok_and(|own| own.as_ref().map(|own| own.token.refusal.get_or_init(error)).is_some())
+    };
+    !IS_PAUSED.get() && RECORDING.try_with(fail).unwrap_or(false)
+}
+
+/// Fails, and fails the step, if this thread is recording one.
+pub(crate) fn refuse_in_step(reason: &str) -> Result<()> {
+    let error = || Error::new(ErrorKind::Recording, reason);
+    if fail_step(error) { Err(error()) } else { Ok(()) }
 }
 
 /// Gives a new storage a slot, if a step has allocated it.
@@ -194,7 +205,7 @@ impl Recording {
         let (close, result) = (Close, body());
         let script = RECORDING.with_borrow_mut(|own| std::mem::take(&mut own.as_mut().expect("it is open").script));
         drop(close);
-        let result = token.refusal.get().cloned().map_or(result, Err)?;
+        let result = result.and_then(|result| token.refusal.get().cloned().map_or(Ok(result), Err))?;
         if Arc::strong_count(&token) > 1 {
             return token.refuse("the step leaves something that it has made outside its state: put that in the state");
         }

@@ -57,6 +57,7 @@ macro_rules! lists {
     ($([$($generics:tt)*] $List:ty,)*) => {$(
         impl<S: State, $($generics)*> State for $List {
             fn visit(&mut self, visitor: &mut Visitor<'_>) {
+                visitor.0(Part::Setting(self.iter().len() as u64));
                 self.iter_mut().for_each(|part| part.visit(visitor));
             }
         }

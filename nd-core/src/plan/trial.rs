@@ -37,6 +37,12 @@ impl Outline {
         Ok((outline, device.clone()))
     }
 
+    /// The layout of the array with that number, if `raw` has its shape and dtype. A `State` may be inconsistent.
+    pub fn fitting(&self, number: usize, raw: &Raw) -> Option<&Layout> {
+        let (layout, dtype) = self.arrays.get(number)?;
+        (layout.shape[..] == *raw.shape() && *dtype == raw.dtype).then_some(layout)
+    }
+
     /// Fails unless a state has the same parts.
     pub fn check(&self, state: &mut dyn State, device: &Device) -> Result<()> {
         let (mut arrays, mut counters, mut settings) = (self.arrays.iter().enumerate(), 0, self.settings.iter());
@@ -56,7 +62,9 @@ impl Outline {
                 }
                 Part::Counter(_) => counters += 1,
                 Part::Setting(word) if settings.next() == Some(&word) => {}
-                Part::Setting(_) => bail!(Recording, "the state has another probe or delivery than was recorded"),
+                Part::Setting(_) => {
+                    bail!(Recording, "the state has a list of another length, or another probe or delivery")
+                }
             }
             Ok(())
         };
@@ -91,6 +99,11 @@ impl Trial {
             outline.check(&mut state, &device)?;
             let (strides, arrays) = (strides(&mut state, &device)?, arrays_of(&mut state));
             drop(state);
+            if arrays.len() != outline.arrays.len()
+                || arrays.iter().enumerate().any(|(at, raw)| outline.fitting(at, raw).is_none())
+            {
+                bail!(Recording, "the state does not visit its parts in the same order each time");
+            }
             arrays.iter().try_for_each(|raw| raw.storage().check_faults())?;
             Ok((ends(&arrays, &outline, &device)?, strides, step.constants))
         })?;
@@ -106,16 +119,16 @@ fn arrays_of(state: &mut dyn State) -> Vec<Raw> {
 
 /// Replaces each array by a copy with a slot, and marks the counters.
 fn begin(state: &mut dyn State, outline: &Outline, device: &Device) -> Result<Step> {
-    let mut copies = Vec::new();
-    for (raw, (layout, dtype)) in arrays_of(state).iter().zip(&outline.arrays) {
-        let copy = Raw::uninit(device, layout.clone(), *dtype)?;
-        unrecorded(|| copy.assign(Input::Array(raw)))?;
-        copies.push(copy);
-    }
-    let mut copies = copies.into_iter();
-    each_array(state, |_, raw| {
-        copies.next().filter(|copy| copy.dtype == raw.dtype).into_iter().for_each(|copy| *raw = copy)
+    // These are the first slots.
+    let room = |(layout, dtype): &(Layout, DType)| Raw::uninit(device, layout.clone(), *dtype);
+    let (copies, mut outcome) = (outline.arrays.iter().map(room).collect::<Result<Vec<Raw>>>()?, Ok(()));
+    each_array(state, |at, raw| {
+        if outline.fitting(at, raw).is_some() {
+            outcome = outcome.clone().and_then(|()| unrecorded(|| copies[at].assign(Input::Array(raw))));
+            *raw = copies[at].clone();
+        }
     });
+    outcome?;
     let origin = |number, value| with_recording(device, |recording| (recording.mark(number), value));
     each_counter(state, |number, counter| counter.origin = origin(number, counter.value));
     Ok(Step::new(device, Counter { value: 0, origin: origin(0, 0) }))

@@ -5,8 +5,10 @@ use std::ops::{Bound, RangeBounds};
 use super::Key;
 use super::builtin::{self, Kernels, kernel_for};
 use crate::eval::{Draw, Input, Raw};
-use crate::plan::{Counter, ELSEWHERE, Part, State, Visitor, is_recording};
+use crate::plan::{Counter, ELSEWHERE, Part, State, Visitor, is_recording, refuse_in_step};
 use crate::{Argument, DType, Device, Element, Float, Integer, Literal, NDArray, Result, bail};
+
+const STALE_KEY: &str = "a step would repeat the numbers of a generator's `key` or `state`: use `device_key`";
 
 /// A seed, a count of draws, and the device that their arrays are made on.
 ///
@@ -47,8 +49,7 @@ impl Generator {
 
     /// The next draw, which is all that [`resume`](Self::resume) needs.
     pub fn state(&self) -> Key {
-        self.draws
-            .refuse_reading("a step would repeat the numbers of a generator's `key` or `state`: use `device_key`");
+        self.draws.refuse_reading(STALE_KEY);
         self.next()
     }
 
@@ -63,6 +64,7 @@ impl Generator {
 
     /// Takes the next draw, for a kernel function to make a [`stream`](super::stream()) of for each item.
     pub fn key(&mut self) -> Key {
+        _ = refuse_in_step(STALE_KEY);
         let key = self.state();
         self.draws.advance();
         key
@@ -85,6 +87,7 @@ impl Generator {
         let (kernel, stored) =
             (kernel_for(kernels, dtype), is_recording(&self.device).then(|| self.stored()).transpose()?);
         if stored.is_none() {
+            refuse_in_step(ELSEWHERE)?;
             self.draws.refuse_reading(ELSEWHERE);
         }
         let stored_key = stored.as_ref().map(|key| key.0.each_ref().map(NDArray::raw));

@@ -5,7 +5,7 @@ use crate::backend::{Axis, GatherLaunch, Nest, ScatterLaunch, ToolkitLaunch};
 use crate::eval::{Input, Raw, check_same_device, check_same_dtype, plan};
 use crate::layout::{Layout, Shape, broadcast_with, resolve_axis};
 use crate::ops::{Reduce, ReduceOp, Scalar, ScalarOp};
-use crate::plan::unrecorded;
+use crate::plan::{fail_step, unrecorded};
 use crate::{Argument, DType, DynView, Erased, ErrorKind, Index, Kind, NDArray, Order, Result, View, ViewMut, bail};
 
 /// Integers as i64.
@@ -150,7 +150,7 @@ impl<'a> Scatter<'a> {
 
     /// An error leaves the target as it was.
     fn run_in_place(&self, target: &Raw) -> Result<()> {
-        check_range(&self.indices, target.shape()[self.axis])?;
+        check_range(&self.indices, target.shape()[self.axis]).inspect_err(|error| _ = fail_step(|| error.clone()))?;
         if target.layout.is_dense(Order::C) {
             self.run(target)
         } else {

@@ -122,7 +122,7 @@ impl Device {
     /// Runs a factorisation, which no step can have.
     #[cfg(feature = "linalg")]
     pub(crate) fn factorise(&self, matrices: &Raw, run: impl FnOnce() -> Result<()>) -> Result<()> {
-        plan::refuse_if_recording(self, "a step cannot factorise, which waits for the outcome: do that before")?;
+        plan::refuse_in_step("a step cannot factorise, which waits for the outcome: do that before")?;
         self.time_launch(Operation { name: "linalg", outputs: &[matrices], sources: &[matrices] }, run)
     }
 
