@@ -21,7 +21,7 @@ fn noise(device: &Device, shapes: &[&[usize]]) -> (Arrays, Generator) {
 fn assert_replays(start: (Arrays, Generator), step: impl Fn(&mut Arrays, &mut Generator) -> Result<()>) -> usize {
     let mut plan = Plan::record(&start, |(arrays, random), _| step(arrays, random)).unwrap();
     let (mut arrays, mut random) = start;
-    for steps in [0, 1, 2, 1, 7, 131] {
+    for steps in [0, 1, 2, 1, 7, 251] {
         plan.run(steps).unwrap();
         (0..steps).for_each(|_| step(&mut arrays, &mut random).unwrap());
         for (at, (got, expected)) in plan.state().0.iter().zip(&arrays).enumerate() {

@@ -19,7 +19,7 @@ use crate::{Device, Error, ErrorKind, Faults, Result};
 
 /// The most steps in a graph, which every cycle of phases divides. It has fewer if they are over these many stages or
 /// launches, or if their table is over these many cells: the 64 KB that a GPU takes without a wait.
-const MOST_STEPS: usize = 120;
+const MOST_STEPS: usize = 240;
 const MOST_STAGES: usize = 1 << 10;
 const MOST_LAUNCHES: usize = 1 << 15;
 const MOST_CELLS: usize = 1 << 11;

@@ -3,10 +3,14 @@
 use std::ops::Range;
 
 use nd_core::backend::SparseProductLaunch;
+use nd_core::kernel::{prefetch, prefetch_ahead};
 use nd_core::{DType, Element, inlined};
 
 use super::Elements;
 use crate::Cpu;
+
+/// The entries of a row whose factors are asked for ahead.
+const MOST_PREFETCHED: usize = 128;
 
 /// # Safety
 /// The launch is valid.
@@ -24,6 +28,14 @@ unsafe fn of<T: Element>(cpu: &Cpu, launch: &SparseProductLaunch) {
         for row in rows {
             let (start, len) = (*starts.at(row) as usize, (*starts.at(row + 1) - *starts.at(row)) as usize);
             let entries = Row { columns: columns.run(start, len), values: values.run(start, len), width };
+            // The rows of a wide factor are far apart, so the next row's are asked for now.
+            if width >= 8 && row + 1 < matrix.rows {
+                for &column in
+                    columns.run(start + len, (*starts.at(row + 2) as usize - start - len).min(MOST_PREFETCHED))
+                {
+                    prefetch(dense.at(column as usize * width));
+                }
+            }
             let (to, mut done) = (output.from(row * width), 0);
             while done < width {
                 let (from, to) = (dense.from(done), to.from(done));
@@ -31,7 +43,7 @@ unsafe fn of<T: Element>(cpu: &Cpu, launch: &SparseProductLaunch) {
                     32.. => entries.times::<32, 1>(from, to),
                     8.. => entries.times::<8, 2>(from, to),
                     4.. => entries.times::<4, 2>(from, to),
-                    _ => entries.times::<1, 4>(from, to),
+                    _ => entries.times::<1, 8>(from, to),
                 };
             }
         }
@@ -53,22 +65,30 @@ impl<T: Element> Row<'_, T> {
     #[inline(always)]
     unsafe fn times<const N: usize, const SUMS: usize>(&self, dense: Elements<T>, output: Elements<T>) -> usize {
         let mut sums = [[0f64; N]; SUMS];
-        let add = inlined!(|sums: &mut [f64; N], column: u32, value: T| {
-            // SAFETY: the column is in range.
-            let factors = unsafe { dense.at(column as usize * self.width).cast::<[T; N]>().read() };
-            for (sum, factor) in sums.iter_mut().zip(&factors) {
+        let row_of = inlined!(|column: u32| dense.at(column as usize * self.width).cast::<[T; N]>());
+        let add = inlined!(|sums: &mut [f64; N], value: T, factors: &[T; N]| {
+            for (sum, factor) in sums.iter_mut().zip(factors) {
                 *sum += value.cast::<f64>() * (*factor).cast::<f64>();
             }
         });
         let ((columns, last_columns), (values, last_values)) =
             (self.columns.as_chunks::<SUMS>(), self.values.as_chunks::<SUMS>());
         for (columns, values) in columns.iter().zip(values) {
+            // All are loaded first, so that their conversions and sums are vectors.
+            let mut factors = [[T::default(); N]; SUMS];
             for turn in 0..SUMS {
-                add(&mut sums[turn], columns[turn], values[turn]);
+                // SAFETY: the column is in range.
+                factors[turn] = unsafe { row_of(columns[turn]).read() };
+            }
+            prefetch_ahead(columns.as_ptr());
+            prefetch_ahead(values.as_ptr());
+            for turn in 0..SUMS {
+                add(&mut sums[turn], values[turn], &factors[turn]);
             }
         }
         for (&column, &value) in last_columns.iter().zip(last_values) {
-            add(&mut sums[0], column, value);
+            // SAFETY: as above.
+            add(&mut sums[0], value, unsafe { &*row_of(column) });
         }
         for at in 0..N {
             let mut total = 0.0;
