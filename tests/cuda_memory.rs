@@ -6,6 +6,9 @@
 #[path = "suite/support.rs"]
 mod support;
 
+#[path = "reliability/churn.rs"]
+mod churn;
+
 use nd4rs::ErrorKind;
 use nd4rs::prelude::*;
 
@@ -20,6 +23,9 @@ fn the_allocator_caches_and_trims_before_it_gives_up() {
     let after = device.memory();
     assert_eq!((after.hits - before.hits, after.misses - before.misses), (1, 1));
     assert_eq!((after.in_use, after.cached), (before.in_use, 1 << 20));
+
+    churn::churn(&device, 28, capacity / 2);
+    drop(bytes(capacity / 10 * 8).unwrap());
 
     // The second fits only once the first has gone back to the driver.
     drop(bytes(capacity / 10 * 4).unwrap());

@@ -26,6 +26,7 @@ fn assert_replays(start: (Arrays, Generator), step: impl Fn(&mut Arrays, &mut Ge
         (0..steps).for_each(|_| step(&mut arrays, &mut random).unwrap());
         for (at, (got, expected)) in plan.state().0.iter().zip(&arrays).enumerate() {
             assert_same(got, expected, 0.0, &format!("array {at} after {} steps", plan.steps()));
+            assert!(got.iter().unwrap().all(f32::is_finite), "array {at} has overflowed, and so proves nothing");
         }
         assert_eq!(plan.state().1.state(), random.state());
     }
@@ -54,7 +55,7 @@ fn accumulate(row: &mut [f32], room: &mut [f32]) {
 fn every_kind_of_launch_replays(device: &Device) {
     let (weights, order) = (noise(device, &[&[70, 70]]).0.remove(0) * 0.1, array([3, 69, 3, -1], device));
     assert_replays(noise(device, &[&[130, 70], &[70], &[5000], &[]]), |s, random| {
-        s[0] = s[0].matmul(&weights)?.tanh() + &s[1];
+        s[0] = (s[0].matmul(&weights)? + &s[1]).sin();
         accumulate::rows((&mut s[0], scratch(70)))?;
         let spread = s[0].norm2(..) + s[0].norm1(..) * (s[0].max(..) - s[0].min(..)) * s[0].mean(..);
         s[3] = (s[3].lazy() * 0.5 + spread).eval()?;

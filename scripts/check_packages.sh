@@ -1,0 +1,44 @@
+#!/usr/bin/env bash
+# Uses the committed library as an outside project would: from its packages and from git, and with each feature alone.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+checkout=$PWD
+outside=$(mktemp -d)
+trap 'rm -rf "$outside"' EXIT
+export CARGO_TARGET_DIR=$checkout/target/outside
+
+cargo check --quiet --no-default-features
+for feature in cpu cuda cudarc linalg ndarray npz safetensors serde; do
+  cargo check --quiet --no-default-features --features $feature
+done
+
+rm -rf "$CARGO_TARGET_DIR/package"
+cargo package --quiet --workspace --exclude xtask --exclude nd-test-library
+mkdir "$outside/packages"
+for package in "$CARGO_TARGET_DIR"/package/*.crate; do
+  tar --extract --touch --file "$package" --directory "$outside/packages"
+done
+
+cargo new --quiet --vcs none "$outside/first"
+cd "$outside/first"
+awk '/^```rust/ { inside = 1; next } inside && /^```/ { exit } inside' "$checkout/README.md" >src/main.rs
+manifest=$(cat Cargo.toml)
+
+# Runs the README's first example with those lines after `[dependencies]`.
+run_with() {
+  printf '%s\n%s\n' "$manifest" "$1" >Cargo.toml
+  rm -f Cargo.lock
+  cargo run --quiet
+  cargo run --quiet --features nd4rs/cuda
+}
+
+patches=$(for folder in "$outside"/packages/*; do echo "$(basename "${folder%-*}") = { path = \"$folder\" }"; done)
+run_with "nd4rs = \"*\"
+[patch.crates-io]
+$patches"
+run_with "nd4rs = { git = \"file://$checkout\" }"
+
+cargo build --quiet
+sed -i 's/fill(0.0)/fill(-0.0)/' src/main.rs
+TIMEFORMAT='a debug build after a one-line edit takes %R s'
+time cargo build --quiet
