@@ -67,6 +67,11 @@ impl Device {
         self.0.is_host
     }
 
+    /// How many of the host's threads work on an op. That is 1 for a GPU.
+    pub fn threads(&self) -> usize {
+        self.backend.threads()
+    }
+
     /// Waits until all launched work is done. Reading an array waits by itself, so this is for timing.
     pub fn synchronize(&self) -> Result<()> {
         self.backend.synchronize()

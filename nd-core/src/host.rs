@@ -38,6 +38,23 @@ impl Device {
         }
     }
 
+    /// Makes room for exactly `more` elements in a `Vec` for one of this device's arrays. If memory is short, the
+    /// host's pool gives back what it keeps.
+    ///
+    /// # Errors
+    /// If there is no room even then, where `Vec` would abort.
+    pub fn reserve_on_host<T>(&self, elements: &mut Vec<T>, more: usize) -> Result<()> {
+        if elements.try_reserve_exact(more).is_ok() {
+            return Ok(());
+        }
+        self.is_host().then_some(self).or(self.round_trips.host.get()).map(Device::trim).transpose()?;
+        if elements.try_reserve_exact(more).is_err() {
+            let len = more.saturating_add(elements.len());
+            bail!(OutOfMemory, "the host has no room for {len} elements of {} bytes", size_of::<T>());
+        }
+        Ok(())
+    }
+
     /// Another device on the same hardware and with the same settings, whose work overlaps this one's.
     pub(crate) fn twin(&self) -> Result<Option<Device>> {
         Ok(self.backend.twin()?.inspect(|twin| {
@@ -100,7 +117,7 @@ impl<T: Element> View<'_, T> {
     /// What `function` gives for each element.
     pub fn host_map<U: Element>(&self, function: impl FnMut(T) -> U) -> Result<NDArray<U>> {
         let run = || {
-            let (elements, mut results) = (self.on_host()?, reserve(self.len())?);
+            let (elements, mut results) = (self.on_host()?, reserve(self.len(), self.device())?);
             results.extend(elements.iter().copied().map(function));
             NDArray::from_vec(results, self.shape(), self.device())
         };
@@ -117,7 +134,7 @@ impl<T: Element> View<'_, T> {
             let Some((&width, items)) = self.shape().split_last() else { bail!(Shape, "the shape [] has no rows") };
             let shape = [items, &[len]].concat();
             let size = crate::layout::checked_len(&shape)?;
-            let (elements, mut results) = (self.on_host()?, reserve(size)?);
+            let (elements, mut results) = (self.on_host()?, reserve(size, self.device())?);
             results.resize(size, U::default());
             for row in 0..items.iter().product() {
                 function(&elements[row * width..][..width], &mut results[row * len..][..len]);

@@ -194,6 +194,10 @@ unsafe impl Backend for Cpu {
         Ok(Outcome::Known(unsafe { draw::run(self, launch) }))
     }
 
+    fn threads(&self) -> usize {
+        self.team.threads()
+    }
+
     fn each(&self, count: usize, bytes: usize, task: &(dyn Fn(usize) + Sync)) {
         self.team.share(count, count * LAUNCH_WORK + bytes, |numbers| numbers.for_each(task));
     }

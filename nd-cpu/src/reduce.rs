@@ -24,7 +24,7 @@ pub(crate) const SMALLEST_PART: usize = 16 << 10;
 /// How many tasks are enough for any machine.
 pub(crate) const ENOUGH_TASKS: usize = 256;
 
-/// The bytes that make a stream, and the bytes that a short row gives at a time.
+/// The bytes that make a stream, and the fewest in a row that is worth reading by itself.
 const STREAM: usize = 4096;
 const BURST: usize = 512;
 
@@ -169,15 +169,15 @@ impl<'a> Plan<'a> {
         } else {
             run.spacing() <= line.spacing() && run.len >= 4 * short
         };
+        let (count, size) = (steps(&launch.reduced), launch.operands[1].dtype.size());
+        let streamed_size = ((count * steps(&launch.kept)).saturating_mul(size) >= LARGE).then_some(size);
         let batch = line.len.min(match along {
-            true => 64,
+            // Long rows make enough tasks without being cut, and short ones must add up to long streams.
+            true => (4 * SMALLEST_PART / run.len).clamp(8, if streamed_size.is_some() { 256 } else { 64 }) & !7,
             false if all_plain(launch, line) => (STATE_BYTES / state_bytes).min(TILE) & !63,
             false => (TILE / run.len.clamp(8, 32)) & !63,
         });
-        let count = steps(&launch.reduced);
         let block_bytes = lanes * state_bytes;
-        let size = launch.operands[1].dtype.size();
-        let streamed_size = ((count * steps(&launch.kept)).saturating_mul(size) >= LARGE).then_some(size);
         let per_line = whole_parts(line.len, batch);
         let mut plan = Self {
             launch,
@@ -197,7 +197,8 @@ impl<'a> Plan<'a> {
         };
         if count * batch >= 2 * SMALLEST_PART {
             // Each part costs a merge of the batch's states, which are many in a sweep across.
-            let most = if along { count / 512 } else { (count / 64).min(32.max(4096 / batch)) };
+            let shortest = if streamed_size.is_some() { SMALLEST_PART / 2 } else { 512 };
+            let most = if along { count / shortest } else { (count / 64).min(32.max(4096 / batch)) };
             let parts = ENOUGH_TASKS.div_ceil(plan.batches()).min(count * batch / SMALLEST_PART).min(most).max(1);
             let (part, step) = (count.div_ceil(parts), if along { 8 * lanes } else { 8 });
             plan.part = part.next_multiple_of(if part >= plan.run.len { plan.run.len } else { step });
@@ -291,7 +292,9 @@ impl<'a> Plan<'a> {
         let positions = (segment.starts[0] as i64 + items.first as i64 * stride, stride * items.step as i64);
         let mut sweep = Sweep::new(&inputs, lanes, self.along, (results.len(), items.len), positions, fresh);
         if let (true, Some(size)) = (self.along, self.streamed_size) {
-            (sweep.spread, sweep.interleave) = (items.len * size >= 8 * STREAM, true);
+            let bytes = items.len * size;
+            sweep.spread = bytes >= 8 * STREAM;
+            sweep.interleave = bytes < STREAM && results.len() / 4 * bytes >= 8 * STREAM;
         }
         let first_block = if self.along { results.start } else { results.start >> lanes.ilog2() };
         // SAFETY: each vector lies inside an operand, or in a tile and the slack around it.
@@ -301,15 +304,9 @@ impl<'a> Plan<'a> {
     unsafe fn sweep_along(&self, buffers: &Buffers, segment: &Segment) {
         let Segment { results, len, .. } = *segment;
         let (height, width) = if len >= self.loops.lanes && all_plain(self.launch, self.run) {
-            match self.streamed_size {
-                // Rows that are too short to spread are streams of their own.
-                Some(size) if results >= 4 && (STREAM..8 * STREAM).contains(&(len * size)) => {
-                    (8, (BURST / size).max(8 * self.loops.lanes))
-                }
-                _ => (results, len),
-            }
+            (results, len)
         } else if self.line.spacing() < self.run.spacing() {
-            (results, (TILE / results) & !63)
+            (results.min(64), (TILE / results.min(64)) & !63)
         } else {
             ((TILE / len).max(1), TILE)
         };

@@ -94,14 +94,14 @@ impl Stored {
                 source.fill(piece).map(|()| reorder(piece, self.dtype.size(), self.big_endian))
             }),
             Extent::AtMost(_) => with_dtype!(self.dtype, T => {
-                let elements = self.collect::<T>(source, bytes / size_of::<T>())?;
+                let elements = self.collect::<T>(source, bytes / size_of::<T>(), device)?;
                 Ok(NDArray::from_vec_in(self.order, elements, &self.shape, device)?.erase())
             }),
         }
     }
 
     /// Reads `len` elements into memory that is never more than twice what has arrived.
-    fn collect<T: Element>(&self, source: &mut Source<'_>, len: usize) -> Result<Vec<T>> {
+    fn collect<T: Element>(&self, source: &mut Source<'_>, len: usize, device: &Device) -> Result<Vec<T>> {
         let (size, mut elements) = (size_of::<T>(), Vec::new());
         let mut chunk = vec![0; CHUNK.min(len * size)];
         while elements.len() < len {
@@ -110,8 +110,9 @@ impl Stored {
             source.fill(bytes)?;
             reorder(bytes, size, self.big_endian);
             let (arrived, room) = (bytes.len() / size, elements.capacity() - elements.len());
-            if room < arrived && elements.try_reserve_exact(elements.len().clamp(arrived, missing)).is_err() {
-                bail!(OutOfMemory, "the host has no room for {len} elements of {}", T::DTYPE);
+            if room < arrived {
+                let more = elements.len().clamp(arrived, missing);
+                device.reserve_on_host(&mut elements, more)?;
             }
             elements.extend(bytes.chunks_exact(size_of::<T>()).map(|element| {
                 let (mut word, start) = ([0; 8], if cfg!(target_endian = "big") { 8 - size_of::<T>() } else { 0 });

@@ -72,7 +72,9 @@ fn operands_and_outputs_may_be_at_any_offset(device: &Device) {
                 assert_eq!(whole(&target), expected, "{what} of {dtype} at {left}, {right} into {start} on {device}");
             };
             check("an op", &|target| x.write_into(target).pairwise(PairwiseOp::Add, &y));
-            check("an expression", &|target| { x.lazy().pairwise(PairwiseOp::Max, &x)?.pairwise(PairwiseOp::Add, &y)?.eval_into(target) });
+            check("an expression", &|target| {
+                x.lazy().pairwise(PairwiseOp::Max, &x)?.pairwise(PairwiseOp::Add, &y)?.eval_into(target)
+            });
             if let (Ok(x), Ok(y)) = (x.clone().typed::<f32>(), y.typed::<f32>()) {
                 check("a kernel", &|target| total::lazy((&x, &y))?.erase().eval_into(target));
             }

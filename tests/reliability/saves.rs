@@ -27,7 +27,10 @@ fn save_past_a_limit(setup: &str, check: impl Fn(std::process::Command, &Path)) 
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join(name);
         io::save(&path, &old()).unwrap();
-        check(child::command(&format!("ulimit -c 0 && ulimit -f 1000 && {setup}"), path.to_str().unwrap()), folder.path());
+        check(
+            child::command(&format!("ulimit -c 0 && ulimit -f 1000 && {setup}"), path.to_str().unwrap()),
+            folder.path(),
+        );
         assert_eq!(io::load::<i32>(&path, &cpu()).unwrap(), old(), "{name}");
     }
 }

@@ -37,7 +37,7 @@ impl<T: Element> View<'_, T> {
 
     fn read(&self) -> Result<Vec<T>> {
         let (len, device) = (self.len(), self.device());
-        let mut elements = reserve::<T>(len)?;
+        let mut elements = reserve::<T>(len, device)?;
         if len == 0 {
             return Ok(elements);
         }

@@ -7,12 +7,9 @@ use crate::storage::Storage;
 use crate::{DType, Device, DynArray, Element, Float, Literal, NDArray, Number, Order, Result, View, bail, s};
 
 /// An empty `Vec` with room for `len` elements, or an error where `Vec` would abort.
-pub(crate) fn reserve<T>(len: usize) -> Result<Vec<T>> {
+pub(crate) fn reserve<T>(len: usize, device: &Device) -> Result<Vec<T>> {
     let mut elements = Vec::new();
-    if elements.try_reserve_exact(len).is_err() {
-        bail!(OutOfMemory, "the host has no room for {len} elements of {} bytes", size_of::<T>());
-    }
-    Ok(elements)
+    device.reserve_on_host(&mut elements, len).map(|()| elements)
 }
 
 /// The layout of `len` elements that are to fill `shape`.
@@ -99,7 +96,7 @@ impl<T: Element> NDArray<T> {
     ) -> Result<Self> {
         let shape = shape.as_ref();
         let len = checked_len(shape)?;
-        let (mut elements, mut index): (_, Shape) = (reserve(len)?, smallvec::smallvec![0; shape.len()]);
+        let (mut elements, mut index): (_, Shape) = (reserve(len, device)?, smallvec::smallvec![0; shape.len()]);
         for _ in 0..len {
             elements.push(element(&index));
             for (at, &len) in index.iter_mut().zip(shape).rev() {

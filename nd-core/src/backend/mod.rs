@@ -361,6 +361,11 @@ pub unsafe trait Backend: Any + Send + Sync {
         bail!(Unsupported, "its backend draws no random numbers: draw on another device, and use `to_device`")
     }
 
+    /// How many of the host's threads work on a launch.
+    fn threads(&self) -> usize {
+        1
+    }
+
     /// Calls `task` with each number below `count`, in any order and on any threads. Each makes a small launch, and all
     /// of those together have operands of that many bytes.
     fn each(&self, count: usize, _bytes: usize, task: &(dyn Fn(usize) + Sync)) {

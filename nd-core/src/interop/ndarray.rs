@@ -20,7 +20,7 @@ fn uploaded<T: Element, D: Dimension>(array: ArrayView<'_, T, D>, device: &Devic
     if array.t().is_standard_layout() {
         return Ok(uploaded(array.t(), device)?.t());
     }
-    let mut elements = reserve(array.len())?;
+    let mut elements = reserve(array.len(), device)?;
     elements.extend(array.iter().copied());
     NDArray::from_vec(elements, array.shape(), device)
 }

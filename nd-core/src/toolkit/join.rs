@@ -97,8 +97,9 @@ impl<T: Kind> View<'_, T> {
             if parts == 0 {
                 bail!(Argument, "an array cannot be split into 0 parts");
             }
-            let (mut views, start) =
-                (crate::array::reserve(parts)?, |part: usize| part * (len / parts) + part.min(len % parts));
+            let (mut views, start) = (crate::array::reserve(parts, self.device())?, |part: usize| {
+                part * (len / parts) + part.min(len % parts)
+            });
             views.extend(
                 (0..parts).map(|part| Self::wrap(self.raw().part(axis, start(part), start(part + 1) - start(part)))),
             );

@@ -88,7 +88,7 @@ impl<T: Kind> View<'_, T> {
                 );
             }
             let (low, high) = if low == high { (low - 0.5, high + 0.5) } else { (low, high) };
-            let (mut edges, width) = (reserve(bins.saturating_add(1))?, (high - low) / bins as f64);
+            let (mut edges, width) = (reserve(bins.saturating_add(1), self.device())?, (high - low) / bins as f64);
             edges.extend((0..bins).map(|bin| (low + bin as f64 * width).min(high)).chain([high]));
             // An element that is an edge but for rounding counts as that edge.
             if self.dtype().is_float() {
@@ -107,12 +107,14 @@ impl<T: Kind> View<'_, T> {
     }
 
     fn count_between(&self, edges: &[f64]) -> Result<NDArray<i64>> {
-        let Some((&last, others)) = edges.split_last().filter(|_| edges.len() > 1 && edges.is_sorted()) else {
+        let Some(&last) = edges.last().filter(|_| edges.len() > 1 && edges.is_sorted()) else {
             bail!(Argument, "the edges must be at least two numbers that do not descend");
         };
         // NaN is what sorts after ∞.
         let beyond = if last == f64::INFINITY { f64::NAN } else { last.next_up() };
-        let edges = NDArray::from_vec([others, &[beyond]].concat(), [edges.len()], self.device())?;
+        let edges = NDArray::from_fn([edges.len()], self.device(), |at| {
+            if at[0] + 1 < edges.len() { edges[at[0]] } else { beyond }
+        })?;
         let bins = edges.searchsorted(&self.cast_to(edges.dtype())?.typed()?, Side::Right)?.reshape(self.len())?;
 
         Ok(NDArray::zeros([edges.len() + 1], self.device())?.scatter_add(&bins, 1, 0)?.slice(s![1..-1]))

@@ -83,6 +83,7 @@ unsafe fn along<T: Term>(sums: *mut T, matrix: Patch, vector: Patch) {
             }
             // Through memory, or the compiler would lay the loop above out to suit the sums below.
             for ((row, line), mut partial) in rows.zip(lines).zip(std::hint::black_box(partial)) {
+                keep_rolled();
                 for half in [8, 4, 2, 1] {
                     for lane in 0..half {
                         partial[lane] = partial[lane] + partial[lane + half];

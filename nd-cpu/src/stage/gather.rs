@@ -29,7 +29,8 @@ pub(super) unsafe fn gather<T: Transposable>(isa: Isa, patch: Patch, tile: *mut 
         if row_stride == 1 && column_stride != 0 && rows.min(columns) >= T::SIDE {
             return transpose(from, column_stride, tile, pitch, rows, columns);
         }
-        isa.enter(inlined!(move || {
+        // For AVX-512 the compiler picks gather instructions, which are several times slower than shuffles.
+        (if isa == Isa::Avx512 { Isa::Avx2 } else { isa }).enter(inlined!(move || {
             let copy = inlined!(|row: usize, column: usize, row_stride: isize, column_stride: isize, pitch: usize| {
                 *tile.add(row * pitch + column) =
                     *from.offset(row as isize * row_stride + column as isize * column_stride);

@@ -1,6 +1,7 @@
 //! Transposing in 128-bit registers, which every supported processor has.
 
 use fearless_simd::{Level, Simd, SimdBase, dispatch, u8x16, u16x8, u32x4, u64x2};
+use nd_core::kernel::prefetch_ahead;
 
 /// An unsigned integer, with the vector in which squares of it are transposed.
 pub(super) trait Transposable: Copy {
@@ -44,9 +45,13 @@ unsafe fn squares<S: Simd, T: Transposable>(
     rows: usize,
     columns: usize,
 ) {
-    let side = T::SIDE;
+    let (side, is_stream) = (T::SIDE, (1..=32).contains(&stride));
     // The last square in each direction moves back to end with the data.
     for column in (0..columns).step_by(side).map(|column| column.min(columns - side)) {
+        // Short columns are one stream, whose reading stops and starts too often for the processor to foresee it.
+        for line in (0..if is_stream { stride as usize * 16 } else { 0 }).step_by(64) {
+            prefetch_ahead(from.wrapping_offset(column as isize * stride).wrapping_byte_add(line));
+        }
         for row in (0..rows).step_by(side).map(|row| row.min(rows - side)) {
             // SAFETY: the square lies inside the rectangle.
             unsafe {

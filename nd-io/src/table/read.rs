@@ -92,14 +92,14 @@ impl TableReader {
                 bail!(Format, "the file has no table: it is empty, or has only blank lines and comments");
             }
         }
-        let mut body = Body::<T>::new(self, &row, start.has_header, dialect.delimiter)?;
+        let mut body = Body::<T>::new(self, &row, start.has_header, dialect.delimiter, device)?;
         if !start.has_header {
             body.push(&row)?;
         }
         while rows.advance(&mut row)? {
             body.push(&row)?;
         }
-        body.finish(device)
+        body.finish()
     }
 
     /// Reads the first rows, and gives their text with what they show.
@@ -173,6 +173,7 @@ fn as_utf8<'a>(source: &'a mut dyn Read) -> Result<Box<dyn Read + 'a>> {
 /// Unless columns are chosen, those at the end that have neither a name nor any cell do not count: many programs end
 /// each row with a delimiter.
 struct Body<T> {
+    device: Device,
     names: Option<Vec<String>>,
     /// The file's columns that are read.
     columns: Vec<usize>,
@@ -214,7 +215,7 @@ fn ragged((line, len): (usize, usize), (other_line, other_len): (usize, usize)) 
 }
 
 impl<T: Element> Body<T> {
-    fn new(reader: &TableReader, first: &Row, is_header: bool, delimiter: u8) -> Result<Self> {
+    fn new(reader: &TableReader, first: &Row, is_header: bool, delimiter: u8, device: &Device) -> Result<Self> {
         let names =
             is_header.then(|| (0..first.len()).map(|at| names::from_cell(first.verbatim(at))).collect::<Vec<_>>());
         let last_quoted = (0..first.len()).rfind(|&at| is_header && first.is_quoted(at));
@@ -226,6 +227,7 @@ impl<T: Element> Body<T> {
             None => (0..width).collect(),
         };
         Ok(Self {
+            device: device.clone(),
             names,
             width: columns.iter().map(|column| column + 1).fold(width, usize::max),
             columns,
@@ -239,10 +241,11 @@ impl<T: Element> Body<T> {
     }
 
     fn reserve(&mut self, more: usize) -> Result<()> {
-        if self.values.try_reserve(more).is_err() {
-            bail!(OutOfMemory, "the host has no room for more than {} cells: choose fewer columns", self.values.len());
+        let len = self.values.len();
+        if self.values.capacity() - len >= more {
+            return Ok(());
         }
-        Ok(())
+        self.device.reserve_on_host(&mut self.values, more.max(len))
     }
 
     /// Adds columns that were empty in all rows before this one.
@@ -332,12 +335,12 @@ impl<T: Element> Body<T> {
         Error::new(ErrorKind::Format, format!("line {line}, column {column}{}: {cause}", name.unwrap_or_default()))
     }
 
-    fn finish(mut self, device: &Device) -> Result<Table<T>> {
+    fn finish(mut self) -> Result<Table<T>> {
         let Some(rows) = self.values.len().checked_div(self.columns.len()) else {
             bail!(Argument, "no column is chosen: name at least one, or leave out `columns`");
         };
         self.values.shrink_to_fit();
         let names = self.names.map(|names| self.columns.iter().map(|&column| names[column].clone()).collect());
-        Ok(Table { names, values: NDArray::from_vec(self.values, [rows, self.columns.len()], device)? })
+        Ok(Table { names, values: NDArray::from_vec(self.values, [rows, self.columns.len()], &self.device)? })
     }
 }

@@ -7,9 +7,6 @@ use nd_core::{Data, Real, Tensor, kernel};
 
 use super::results::{EXHAUSTED, INVALID, RUNNING};
 
-/// How many steps pass before a lane whose fit has ended gets the next. A refill holds up all lanes.
-const ROUND: u32 = 8;
-
 /// What all problems have in common.
 #[kernel]
 #[derive(Clone, Copy, Default)]
@@ -18,6 +15,8 @@ pub struct Settings<T: Real> {
     pub cost_tolerance: T,
     pub step_tolerance: T,
     pub iterations: u32,
+    /// How many steps pass before a lane whose fit has ended gets the next. A refill holds up all lanes.
+    pub round: u32,
     /// A bit for each parameter that keeps its start.
     pub fixed: u64,
     pub constraints: usize,
@@ -123,7 +122,7 @@ pub fn drive<
             status = if is_valid { RUNNING } else { INVALID };
         }
         let mut steps = 0;
-        while status == RUNNING && steps < ROUND {
+        while status == RUNNING && steps < settings.round {
             status = Step(&mut state, &mut problem, settings, x, observed, weights);
             (problem.iterations, steps) = (problem.iterations + 1, steps + 1);
             if status == RUNNING && problem.iterations >= settings.iterations {

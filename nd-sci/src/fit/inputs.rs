@@ -6,10 +6,9 @@ use nd_core::{Device, Ellipsis, Kernel, NDArray, Part, Real, Result, View, args,
 use super::driver::Settings;
 use super::results::Fits;
 
-/// How many lanes keep a device busy. Beyond that each gets several problems, so that their lengths even out.
-const HOST_LANES: usize = 512;
-const GPU_LANES: usize = 1 << 17;
-const MOST_PER_LANE: usize = 16;
+/// How many lanes keep a thread or a GPU busy, and the most problems for each. Several even out their lengths.
+const THREAD_LANES: (usize, usize) = (128, 32);
+const GPU_LANES: (usize, usize) = (1 << 17, 16);
 
 /// A value for each parameter: a list that all problems share, or an array of the shape `[p]` or `[problems, p]`.
 #[derive(Clone)]
@@ -168,10 +167,10 @@ impl<'a, T: Real> Arrays<'a, T> {
     /// Runs a driver that gives `width` results for each problem.
     pub fn solve(&self, driver: &Kernel, settings: Settings<T>, width: usize) -> Result<Fits<T>> {
         let (problems, device) = (self.problems, self.device());
-        let busy = if device.is_host() { HOST_LANES } else { GPU_LANES };
+        let (busy, most) = if device.is_host() { THREAD_LANES } else { GPU_LANES };
         // An interpreter needs more lanes at a time.
-        let each =
-            (problems / busy / if driver.is_compiled() || !device.is_host() { 1 } else { 8 }).clamp(1, MOST_PER_LANE);
+        let busy = busy * device.threads() * if driver.is_compiled() || !device.is_host() { 1 } else { 16 };
+        let each = (problems / busy).clamp(1, most);
         let lanes = problems.div_ceil(each);
         let mut fits = Fits {
             parameters: NDArray::zeros([lanes, each, width], device)?,

@@ -198,8 +198,8 @@ impl<'a, T: Real, K, D: Definition<T>> Fit<'a, T, K, D> {
     fn run<M: Method>(&self, start: &PerParameter<'_, T>, width: usize) -> Result<Fits<T>> {
         let run = || {
             let (driver, parameters) = (self.definition.kernel::<M>()?, self.definition.parameters());
-            let settings =
-                self.options.settings(parameters, if M::DIFFERENTIATES { 2000 } else { 5000 * parameters as u32 })?;
+            let (iterations, round) = if M::DIFFERENTIATES { (2000, 8) } else { (5000 * parameters as u32, 16) };
+            let settings = Settings { round, ..self.options.settings(parameters, iterations)? };
             let arrays =
                 Arrays::new(self.inputs.as_ref().map_err(Clone::clone)?, &self.options.limits, start, parameters)?;
             match &mut *self.batch.borrow_mut() {
