@@ -110,7 +110,7 @@ fn pointer(address: Address) -> *mut u8 {
     std::ptr::with_exposed_provenance_mut(address as usize)
 }
 
-// SAFETY: addresses are pointers from the pool, and each loop writes exactly its outputs before it returns.
+// SAFETY: addresses are pointers from the pool, and each loop writes exactly its outputs unless it faults.
 unsafe impl Backend for Cpu {
     fn name(&self) -> String {
         "cpu".into()

@@ -126,7 +126,7 @@ impl Feed {
     /// Fills a vector in the stage with one of the operand's elements.
     ///
     /// # Safety
-    /// As [`Patch::load`].
+    /// As [`Patch::load`], for a stage that starts a cache line and has room for [`MapKernel::MOST_LANES`] elements.
     #[inline]
     unsafe fn fix(&mut self, isa: Isa, element: *mut u8) {
         let (dtype, stage) = (self.patch.dtype, self.stage.cast::<[u64; MapKernel::MOST_LANES / 2]>());

@@ -10,7 +10,7 @@ use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use nd_core::backend::lock;
@@ -97,6 +97,13 @@ impl Team {
             Some(pool) if grains > 1 => self.share_among(pool, items, grains, &body),
             _ => body(0..items),
         }
+    }
+
+    /// As [`share`](Self::share), and gives one of the body's errors.
+    pub fn try_share(&self, items: usize, work: usize, body: impl Fn(Range<usize>) -> Result<()> + Sync) -> Result<()> {
+        let failure = OnceLock::new();
+        self.share(items, work, |part| _ = body(part).map_err(|error| failure.set(error)));
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     fn share_among(&self, pool: &rayon::ThreadPool, items: usize, grains: usize, body: &(dyn Fn(Range<usize>) + Sync)) {

@@ -142,7 +142,8 @@ pub fn borrow<T: Element, R>(
     // cudarc notes the read when this is dropped, which is after the turn has ended.
     let (address, _access) = slice.device_ptr(slice.stream());
     let _turn = streams.our_turn()?;
-    // SAFETY: the view cannot leave `read`, and the slice's stream then waits for all ops on it.
+    // SAFETY: the address is trusted as in cudarc's own safe calls. The view cannot leave `read`, and the
+    // slice's stream then waits for all ops on it.
     Ok(read(unsafe { View::from_raw_parts(address, shape.as_ref(), &strides, device)? }))
 }
 

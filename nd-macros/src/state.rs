@@ -17,7 +17,8 @@ pub fn expand(input: DeriveInput, root: &Path) -> TokenStream {
     };
     let visits = record.fields.iter().zip(record.fields.members()).map(visit);
     quote! {
-        impl #parameters #root::plan::State for #name #arguments #conditions {
+        // SAFETY: a struct owns its fields, each of which is a state.
+        unsafe impl #parameters #root::plan::State for #name #arguments #conditions {
             fn visit(&mut self, visitor: &mut #root::plan::Visitor<'_>) {
                 #(#visits)*
             }

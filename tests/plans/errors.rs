@@ -55,7 +55,8 @@ fn what_a_replay_cannot_repeat_is_refused(device: &Device) {
 #[derive(Clone)]
 struct Restless(NDArray<i32>);
 
-impl State for Restless {
+// SAFETY: it owns its one array.
+unsafe impl State for Restless {
     fn visit(&mut self, visitor: &mut Visitor<'_>) {
         _ = NDArray::<u8>::zeros([1], self.0.device());
         self.0.visit(visitor);

@@ -93,7 +93,8 @@ fn impossible_sizes_are_errors(device: &Device) {
         let random = || Generator::new(0, device);
         macro_rules! refused {
             ($($call:expr),* $(,)?) => {$(
-                let error = (|| $call.map(drop))().expect_err(stringify!($call));
+                let attempt = || $call.map(drop);
+                let error = attempt().expect_err(stringify!($call));
                 let kinds = [ErrorKind::Shape, ErrorKind::OutOfMemory, ErrorKind::Argument];
                 assert!(kinds.contains(&error.kind()), "{} for {len}: {error}", stringify!($call));
             )*};

@@ -16,7 +16,8 @@ fn a_full_host_is_an_error_and_the_program_carries_on() {
         let device = cpu();
         let x = NDArray::linspace(0f32, 1.0, 4 * MIB, &device).unwrap().reshape([2048, 2048]).unwrap();
         let (flat, picks) = (x.reshape(-1).unwrap(), x.slice(s![0]).argsort(0).unwrap());
-        let jobs: [&dyn Fn() -> nd4rs::Result<()>; 12] = [
+        let deep = flat.slice(s![NewAxis, ..MIB / 4]);
+        let jobs: [&dyn Fn() -> nd4rs::Result<()>; 13] = [
             &|| x.to_vec().map(drop),
             &|| x.transform(TransformOp::Exp).map(drop),
             &|| x.softmax(1).map(drop),
@@ -28,6 +29,7 @@ fn a_full_host_is_an_error_and_the_program_carries_on() {
             &|| x.scatter_add(&picks, &x, 0).map(drop),
             &|| x.slice(s![0]).histogram(2 * MIB, None).map(drop),
             &|| x.slice(s![.., ..8]).matmul(&x.slice(s![..8])).map(drop),
+            &|| deep.best_match(&deep, &flat.slice(s![..1])).map(drop),
             &|| x.host_map(|element: f32| element).map(drop),
         ];
         for (number, job) in jobs.into_iter().enumerate() {

@@ -28,9 +28,9 @@ fn results(x: &NDArray<f32>, shift: f32) -> nd4rs::Result<Vec<Vec<u32>>> {
         x().softmax(1)?,
         x().reshape(-1)?.cumsum(0)?,
         x().sort(1)?,
-        x().slice(s![..7]).scatter_add(&rows, &x(), 0)?,
+        x().slice(s![..7]).scatter_add(&rows, x(), 0)?,
         x().slice(s![.., ..40]).t().matmul(&x())?,
-        x().slice(s![..30]).all_pairs(Reduce3Op::Euclidean, &x())?,
+        x().slice(s![..30]).all_pairs(Reduce3Op::Euclidean, x())?,
         noise([300, 300], rows.device()),
     ];
     queued.iter().map(|result| Ok(result.iter()?.map(f32::to_bits).collect())).collect()
@@ -80,7 +80,7 @@ fn the_number_of_threads_changes_no_bit() {
 fn a_panic_in_a_closure_leaves_the_library_usable(device: &Device) {
     let x = counting(&[100, 3000], device);
     let (batch, start) = (|| Batch::on([device, &cpu()]).chunk(10), || x.slice(s![0, ..8]));
-    let doubling = |x: &mut NDArray<i32>| *x = &*x * 2;
+    let doubling = || Plan::record(&start(), |x, _| x.in_place().scalar(ScalarOp::Mul, 2)).unwrap();
     let closures: [&dyn Fn(); 8] = [
         &|| drop(x.host_map(|_| -> i32 { panic!("mine") })),
         &|| drop(x.host_map_rows(1, |_, _: &mut [i32]| panic!("mine"))),
@@ -94,15 +94,12 @@ fn a_panic_in_a_closure_leaves_the_library_usable(device: &Device) {
             };
             drop(Plan::record(&start(), step).unwrap().run(10));
         },
-        &|| {
-            let mut plan = Plan::record(&start(), |x, _| Ok(doubling(x))).unwrap();
-            drop(plan.run_until(1, 10, |_| panic!("mine")));
-        },
+        &|| drop(doubling().run_until(1, 10, |_| panic!("mine"))),
     ];
     for (number, closure) in closures.into_iter().enumerate() {
         let panic = catch_unwind(AssertUnwindSafe(closure)).unwrap_err();
         assert_eq!(panic.downcast_ref(), Some(&"mine"), "closure {number}");
-        let mut plan = Plan::record(&start(), |x, _| Ok(doubling(x))).unwrap();
+        let mut plan = doubling();
         plan.run(3).unwrap();
         assert_eq!((plan.state().get(7).unwrap(), (&x + 1).max(..).item().unwrap()), (56, 300_000));
     }

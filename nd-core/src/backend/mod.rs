@@ -240,9 +240,9 @@ pub fn size_class(bytes: usize) -> usize {
 /// includes [`release`](Self::release): memory stays valid for the launches that came before.
 ///
 /// # Safety
-/// Downloads and launches write all of their outputs and nothing else, and a bool as 0 or 1. If
-/// [`is_host`](Self::is_host), addresses are exposed pointers, allocations are aligned to 8 bytes, and every call is
-/// over when it returns.
+/// Downloads and launches write all of their outputs and nothing else, and a bool as 0 or 1. A launch that reports a
+/// fault may leave some unwritten. If [`is_host`](Self::is_host), addresses are exposed pointers, allocations are
+/// aligned to 8 bytes, and every call is over when it returns.
 pub unsafe trait Backend: Any + Send + Sync {
     /// A short name such as `cuda:0`.
     fn name(&self) -> String;

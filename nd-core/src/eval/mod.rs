@@ -63,3 +63,6 @@ pub(crate) fn settle_faults<'a>(
         Outcome::Pending(pending) => storage.depend_on(op, pending.clone()),
     }
 }
+
+/// No other crate can name this, and so none can call or implement a method that takes it.
+pub struct Seal;

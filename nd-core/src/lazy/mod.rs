@@ -16,7 +16,7 @@ pub(crate) use evaluate::evaluate;
 pub(crate) use recall::Recipes;
 pub use term::Term;
 
-use crate::eval::{Call, Raw, check_target_dtype};
+use crate::eval::{Call, Raw, Seal, check_target_dtype};
 use crate::layout::{Layout, resolve_axis};
 use crate::ops::{Operand, Subject};
 use crate::{DType, Element, Erased, Index, Indices, Kind, NDArray, Order, Result, View, ViewMut, bail};
@@ -149,7 +149,10 @@ impl<'a> Lazy<'a, bool> {
         x: impl Operand<'y, Lazy<'a, T>>,
         y: impl Operand<'y, Lazy<'a, T>>,
     ) -> Result<Lazy<'a, T>> {
-        self.term.select(x.into_second(), y.into_second()).map(Lazy::wrap).map_err(|error| error.during("select"))
+        self.term
+            .select(x.into_second(Seal), y.into_second(Seal))
+            .map(Lazy::wrap)
+            .map_err(|error| error.during("select"))
     }
 }
 

@@ -6,6 +6,7 @@ use half::{bf16, f16};
 
 use super::{Lazy, Term};
 use crate::error::or_panic;
+use crate::eval::Seal;
 use crate::ops::{ArrayOperand, Operand, PairwiseOp, Same, Transform, TransformOp};
 use crate::{Bitwise, Element, Erased, Kind, Literal, Number, Signed, View};
 
@@ -13,7 +14,7 @@ macro_rules! operands {
     ($($Type:ty, |$this:ident| $term:expr;)*) => {$(
         impl<'y, 'a, 'b: 'a, T: Kind> Operand<'y, Lazy<'a, T>> for $Type {
             #[inline]
-            fn into_second(self) -> Term {
+            fn into_second(self, _: Seal) -> Term {
                 let $this = self;
                 $term
             }
@@ -32,14 +33,14 @@ operands! {
 
 impl<T: Element> Operand<'_, Lazy<'_, T>> for T {
     #[inline]
-    fn into_second(self) -> Term {
+    fn into_second(self, _: Seal) -> Term {
         Term::Scalar(self.into())
     }
 }
 
 impl Operand<'_, Lazy<'_, Erased>> for Literal {
     #[inline]
-    fn into_second(self) -> Term {
+    fn into_second(self, _: Seal) -> Term {
         Term::Scalar(self)
     }
 }
@@ -50,8 +51,8 @@ fn combine<'a, T: Element>(
     x: impl Operand<'a, Lazy<'a, T>>,
     y: impl Operand<'a, Lazy<'a, T>>,
 ) -> Lazy<'a, T> {
-    let call = op.call(Some(y.into_second()), crate::eval::Form::Map);
-    Lazy::wrap(or_panic(x.into_second().apply(call).map_err(|error| error.during(op.name()))))
+    let call = op.call(Some(y.into_second(Seal)), crate::eval::Form::Map);
+    Lazy::wrap(or_panic(x.into_second(Seal).apply(call).map_err(|error| error.during(op.name()))))
 }
 
 macro_rules! binary {

@@ -1,7 +1,7 @@
 //! Functions of two elements, along chosen axes.
 
 use super::{ArrayOperand, Outcome, Subject, Yields};
-use crate::eval::Form;
+use crate::eval::{Form, Seal};
 use crate::{Axes, Result};
 
 /// Functions of two elements, where the second operand spans chosen axes of the first.
@@ -16,7 +16,7 @@ pub trait Broadcast: Subject {
         y: impl ArrayOperand<'y, Self>,
         axes: impl Into<Axes>,
     ) -> Result<Outcome<Self, R>> {
-        self.call(op.call(Some(y.into_second()), Form::Spanning(axes.into())))
+        self.call(op.call(Some(y.into_second(Seal)), Form::Spanning(axes.into())))
     }
 }
 

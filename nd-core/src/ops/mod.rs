@@ -28,7 +28,7 @@ pub use scalar::{Scalar, ScalarOp};
 pub(crate) use table::{Kernels, Operands, Parameters, Row};
 pub use transform::{Transform, TransformOp};
 
-use crate::eval::Call;
+use crate::eval::{Call, Seal};
 use crate::{Argument, DType, Erased, Kind, Literal, Result, View, WriteInto};
 
 /// What ops are called on: an array, an array with [a place for the result](crate::WriteInto), or a
@@ -49,7 +49,7 @@ pub trait Subject {
 /// A second operand for `S`: an array, a reference to one, or a scalar. That of a lazy array may be lazy too.
 pub trait Operand<'y, S: Subject + ?Sized> {
     #[doc(hidden)]
-    fn into_second(self) -> S::Second<'y>;
+    fn into_second(self, _: Seal) -> S::Second<'y>;
 }
 
 /// An [`Operand`] that is not a scalar.
@@ -59,7 +59,7 @@ macro_rules! eager_operands {
     ($($Subject:ident)*) => {$(
         impl<'y, T: Kind, Y: Into<Argument<'y, T>>> Operand<'y, $Subject<'_, T>> for Y {
             #[inline]
-            fn into_second(self) -> Argument<'y, Erased> {
+            fn into_second(self, _: Seal) -> Argument<'y, Erased> {
                 self.into().erase()
             }
         }

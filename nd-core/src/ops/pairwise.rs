@@ -2,7 +2,7 @@
 
 use super::{Operand, Outcome, Yields};
 use crate::Result;
-use crate::eval::Form;
+use crate::eval::{Form, Seal};
 use crate::formula::{arithmetic, math};
 
 family! {
@@ -18,7 +18,7 @@ family! {
             op: PairwiseOp<R>,
             y: impl Operand<'y, Self>,
         ) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Some(y.into_second()), Form::Map))
+            self.call(op.call(Some(y.into_second(Seal)), Form::Map))
         }
     }
 

@@ -1,7 +1,7 @@
 //! Reductions of two arrays.
 
 use super::{ArrayOperand, Outcome, Yields};
-use crate::eval::Form;
+use crate::eval::{Form, Seal};
 use crate::formula::fold::{norm, sum};
 use crate::{Axes, Result};
 
@@ -19,7 +19,7 @@ family! {
             y: impl ArrayOperand<'y, Self>,
             axes: impl Into<Axes>,
         ) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Some(y.into_second()), Form::Reduce(axes.into())))
+            self.call(op.call(Some(y.into_second(Seal)), Form::Reduce(axes.into())))
         }
 
         /// Reduces each row of this `[m, d]` matrix with each row of the `[n, d]` matrix `y`, giving `[m, n]`.
@@ -30,7 +30,7 @@ family! {
         /// # Errors
         /// If the shapes are not those, and as [`reduce3`](Self::reduce3).
         fn all_pairs<'y, R: Yields>(&self, op: Reduce3Op<R>, y: impl ArrayOperand<'y, Self>) -> Result<Outcome<Self, R>> {
-            self.call(op.call(Some(y.into_second()), Form::AllPairs))
+            self.call(op.call(Some(y.into_second(Seal)), Form::AllPairs))
         }
     }
 

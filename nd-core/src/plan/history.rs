@@ -71,7 +71,8 @@ impl<T: Element> Ring<T> {
     }
 }
 
-impl<T: Element> State for Ring<T> {
+// SAFETY: its parts are its own fields.
+unsafe impl<T: Element> State for Ring<T> {
     fn visit(&mut self, visitor: &mut Visitor<'_>) {
         self.rows.visit(visitor);
         visitor.0(Part::Counter(&mut self.pushes));
@@ -130,7 +131,8 @@ impl<T: Element> Probe<T> {
     }
 }
 
-impl<T: Element> State for Probe<T> {
+// SAFETY: its parts are its own fields.
+unsafe impl<T: Element> State for Probe<T> {
     fn visit(&mut self, visitor: &mut Visitor<'_>) {
         self.rows.visit(visitor);
         visitor.0(Part::Counter(&mut self.calls));

@@ -8,11 +8,15 @@ use crate::{Kind, NDArray};
 /// Arrays, generators, rings, probes and deliveries, alone or in tuples, `Vec`s, `Option`s and structs.
 ///
 /// A struct gets this by `#[derive(State)]`.
+///
+/// # Safety
+/// A plan writes its state's arrays in place. So the value owns them: nothing can reach one but through the value, and
+/// `visit` clones none. Each call of `visit` passes on the same parts, unless the value has been changed in between.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be part of a plan's state",
     note = "a step runs once on the host, so what changes from step to step must be an array: one without axes is a scalar"
 )]
-pub trait State {
+pub unsafe trait State {
     /// Passes the visitor to each of its parts, in the same order every time.
     fn visit(&mut self, visitor: &mut Visitor<'_>);
 }
@@ -47,7 +51,8 @@ pub(super) fn each_counter(state: &mut dyn State, mut visit: impl FnMut(usize, &
     }));
 }
 
-impl<T: Kind> State for NDArray<T> {
+// SAFETY: it is its one part.
+unsafe impl<T: Kind> State for NDArray<T> {
     fn visit(&mut self, visitor: &mut Visitor<'_>) {
         visitor.0(Part::Array(self.raw_mut()));
     }
@@ -55,7 +60,8 @@ impl<T: Kind> State for NDArray<T> {
 
 macro_rules! lists {
     ($([$($generics:tt)*] $List:ty,)*) => {$(
-        impl<S: State, $($generics)*> State for $List {
+        // SAFETY: it owns its parts, and visits them in order.
+        unsafe impl<S: State, $($generics)*> State for $List {
             fn visit(&mut self, visitor: &mut Visitor<'_>) {
                 visitor.0(Part::Setting(self.iter().len() as u64));
                 self.iter_mut().for_each(|part| part.visit(visitor));
@@ -68,7 +74,8 @@ lists!([] Vec<S>, [] Option<S>, [const N: usize] [S; N],);
 
 macro_rules! tuple {
     ($($T:ident $i:tt)*) => {
-        impl<$($T: State),*> State for ($($T,)*) {
+        // SAFETY: it owns its parts, and visits them in order.
+        unsafe impl<$($T: State),*> State for ($($T,)*) {
             fn visit(&mut self, _visitor: &mut Visitor<'_>) {
                 $(self.$i.visit(_visitor);)*
             }

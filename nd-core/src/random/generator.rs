@@ -29,7 +29,8 @@ pub struct Generator {
 #[derive(Clone, Debug)]
 pub struct DeviceKey(pub(crate) [NDArray<u64>; 2]);
 
-impl State for Generator {
+// SAFETY: its parts are its own fields.
+unsafe impl State for Generator {
     fn visit(&mut self, visitor: &mut Visitor<'_>) {
         visitor.0(Part::Counter(&mut self.seed));
         visitor.0(Part::Counter(&mut self.draws));

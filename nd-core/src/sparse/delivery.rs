@@ -120,7 +120,8 @@ impl<T: Real> Delivery<T> {
     }
 }
 
-impl<T: Real> State for Delivery<T> {
+// SAFETY: its parts are its own fields.
+unsafe impl<T: Real> State for Delivery<T> {
     fn visit(&mut self, visitor: &mut Visitor<'_>) {
         self.sums.visit(visitor);
         self.blank.visit(visitor);

@@ -66,11 +66,14 @@ impl<'a> Results for Lazily<'a> {
 pub struct Deferred<'a>(pub(super) Term, pub(super) std::marker::PhantomData<&'a ()>);
 
 /// A scalar, a fixed-size array, or a tuple or `#[kernel]` struct of those.
+///
+/// # Safety
+/// Only `#[kernel]` implements it. Compiled loops trust that a value has the same scalars on every executor.
 #[diagnostic::on_unimplemented(
     message = "a kernel function cannot hold a `{Self}`",
     note = "it takes scalars, fixed-size arrays, tuples, and structs that are marked `#[kernel]`"
 )]
-pub trait Data: Copy + 'static {
+pub unsafe trait Data: Copy + 'static {
     #[doc(hidden)]
     type Form<E: Executor>: Lanes<E>;
     /// What stands for a constant that is indexed or borrowed.
@@ -141,7 +144,8 @@ macro_rules! primitives {
 
 primitives!([T: Element] T, T, |value| value; [] usize, u64, |value| value as _; [] isize, i64, |value| value as _;);
 
-impl<T: Primitive> Data for T {
+// SAFETY: it is one scalar.
+unsafe impl<T: Primitive> Data for T {
     type Form<E: Executor> = Val<E, T::Element>;
     type Borrowed<E: Executor> = Val<E, T::Element>;
     type Arrays<R: Results> = R::Of<T::Element>;
@@ -194,7 +198,8 @@ impl<T: Primitive> Data for T {
 macro_rules! __fieldwise {
     (data [$($generics:tt)*] $Plain:ty, $plain:tt, $Form:ty, $form:tt; $($field:tt: $Field:ty),*) => {
         #[allow(unused, clippy::unused_unit)]
-        impl<$($generics)*> $crate::subset::Data for $Plain {
+        // SAFETY: it has the scalars of its fields, in order.
+        unsafe impl<$($generics)*> $crate::subset::Data for $Plain {
             type Form<__E: $crate::subset::Executor> = $Form;
             type Borrowed<__E: $crate::subset::Executor> = $Form;
             type Arrays<__R: $crate::subset::Results> = ($(<$Field as $crate::subset::Data>::Arrays<__R>,)*);

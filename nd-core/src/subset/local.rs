@@ -314,7 +314,8 @@ impl<T: Nested, const N: usize> Nested for [T; N] {
     }
 }
 
-impl<T: Nested, const N: usize> Data for [T; N] {
+// SAFETY: it has the scalars of its elements, in order.
+unsafe impl<T: Nested, const N: usize> Data for [T; N] {
     type Form<E: Executor> = Local<E, T::Element, Dim<N, T::Shape>>;
     type Borrowed<E: Executor> = Table<E, T::Element, Dim<N, T::Shape>>;
     type Arrays<R: Results> = R::Of<T::Element>;

@@ -57,6 +57,8 @@ struct Place {
     is_fixed: bool,
     /// Whether the rows follow each other, or need not.
     is_flat: bool,
+    /// Padding would leave bytes of the scratch uninitialised.
+    _filler: [u8; size_of::<usize>() - 2],
     buffer: *mut u8,
     /// The start, rows and columns of what a load has left in the buffer.
     held: (*mut u8, usize, usize),
@@ -114,6 +116,7 @@ impl<'p> Worker<'p> {
                 pitch: 0,
                 is_fixed: value.copies.is_some(),
                 is_flat: true,
+                _filler: [0; _],
                 buffer,
                 held: (std::ptr::null_mut(), 0, 0),
             }

@@ -6,7 +6,6 @@ use nd_core::{Element, Literal, Result};
 
 use super::{Elements, Temporary, with_bits};
 use crate::Cpu;
-use crate::memory::Scratch;
 use crate::stage::Patch;
 
 const ROWS: usize = MatchTile::ROWS;
@@ -41,10 +40,11 @@ unsafe fn of_size<B: Element>(cpu: &Cpu, launch: &BestMatchLaunch) -> Result<()>
                 }));
             }
         });
-        cpu.team.share(rows.div_ceil(ROWS), rows.saturating_mul((depth + 2) * (classes / 4 + 4)), |tiles| {
-            let mut scratch = Scratch::new(1, ROWS * depth * size_of::<B>());
-            let (staged, mut best, mut winners) =
-                (scratch.take(ROWS * depth * size_of::<B>()), [never_wins; ROWS], [0; ROWS]);
+        cpu.team.try_share(rows.div_ceil(ROWS), rows.saturating_mul((depth + 2) * (classes / 4 + 4)), |tiles| {
+            let stage = Temporary::<[B; ROWS]>::new(cpu, depth)?;
+            let (staged, mut best, mut winners) = (stage.elements.0.cast::<u8>(), [never_wins; ROWS], [0; ROWS]);
+            // A last tile's spare rows are read too.
+            stage.elements.0.write_bytes(0, depth);
             for first in tiles.map(|tile| tile * ROWS) {
                 let (len, bits) = (ROWS.min(rows - first), Operand { dtype: B::DTYPE, ..x });
                 if depth > 0 {
@@ -58,7 +58,7 @@ unsafe fn of_size<B: Element>(cpu: &Cpu, launch: &BestMatchLaunch) -> Result<()>
                 positions.at(first).copy_from_nonoverlapping(winners.as_ptr(), len);
                 scores.at(first).copy_from_nonoverlapping(best.as_ptr(), len);
             }
-        });
+            Ok(())
+        })
     }
-    Ok(())
 }

@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use nd_core::backend::SortLaunch;
-use nd_core::backend::lock;
 use nd_core::{Result, inlined};
 
 use super::key::{Key, Word};
@@ -41,7 +39,7 @@ pub(super) unsafe fn run(cpu: &Cpu, launch: &SortLaunch) -> Result<()> {
 
 unsafe fn sort<B: Word, W: Word, const LOW: u32>(cpu: &Cpu, launch: &SortLaunch) -> Result<()> {
     let SortLaunch { rows, len, keep, .. } = *launch;
-    let (selects, failure) = (LOW > 0 && keep <= len / 8, Mutex::new(Ok(())));
+    let selects = LOW > 0 && keep <= len / 8;
     let run = |rows: Range<usize>, team: Option<&Team>| {
         let room = Temporary::<W>::new(cpu, if selects { 2 * keep + 2 * BLOCK } else { 2 * len })?;
         for row in rows {
@@ -63,12 +61,7 @@ unsafe fn sort<B: Word, W: Word, const LOW: u32>(cpu: &Cpu, launch: &SortLaunch)
     if !selects && len >= MANY && rows < 2 * cpu.team.threads() {
         return run(0..rows, Some(&cpu.team));
     }
-    cpu.team.share(rows, (rows * len).saturating_mul(if selects { WORK.1 } else { WORK.0 }), |rows| {
-        if let Err(error) = run(rows, None) {
-            *lock(&failure) = Err(error);
-        }
-    });
-    failure.into_inner().unwrap_or_else(PoisonError::into_inner)
+    cpu.team.try_share(rows, (rows * len).saturating_mul(if selects { WORK.1 } else { WORK.0 }), |rows| run(rows, None))
 }
 
 /// `LOW` is the bits of a word that hold the position.
