@@ -69,7 +69,7 @@ fn input_past_a_limit_is_refused_in_little_memory() {
             assert_refused(formula(&(opening.repeat(100_000) + "x")), "256");
         }
         let doubling: String = (1..60).map(|at| format!("f{at}(v) = f{0}(v) + f{0}(v+{at});", at - 1)).collect();
-        assert_refused(formula(&format!("f0(v) = v; {doubling} f59(x)")), "ops");
+        assert_refused(formula(&format!("f0(v) = v; {doubling} f59(x)")), "millions of steps");
 
         assert_refused(listing(4_000_000_000, "").parse::<Program>(), "variables");
         let nested = "  if r0\n".repeat(100_000) + &"  end\n".repeat(100_000);
