@@ -70,6 +70,10 @@ pub trait Number: Element {
 /// The floats and the signed integers.
 pub trait Signed: Number {}
 /// f16, bf16, f32 and f64.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a float",
+    note = "convert an array first, as by `.cast::<f64>()`"
+)]
 pub trait Float: Signed {
     /// The distance from 1 to the next value.
     const EPSILON: Self;

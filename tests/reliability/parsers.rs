@@ -75,8 +75,9 @@ fn input_past_a_limit_is_refused_in_little_memory() {
         let nested = "  if r0\n".repeat(100_000) + &"  end\n".repeat(100_000);
         assert_refused(listing(1, &nested).parse::<Program>(), "256");
 
-        assert_refused(load("x.csv", &b"1".repeat(70 << 20)), "line 1");
-        assert_refused(load("x.csv", &[b"1,2\n\"", &b"3,4\n".repeat(20 << 20)[..]].concat()), "line 2");
+        assert_refused(load("x.csv", &b"1,".repeat(35 << 20)), "line 1 has over");
+        let unclosed = [b"1,2\n\"", &[&[b'3'; 999][..], b"\n"].concat().repeat(70_000)[..]].concat();
+        assert_refused(load("x.csv", &unclosed), "line 2 opens a quote");
 
         // Wherever the length stands in the header, it now promises 2⁴⁰ elements.
         let mut promise = nd4j_file(77);

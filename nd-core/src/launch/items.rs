@@ -89,7 +89,10 @@ impl Items<'_> {
 
     pub fn run(&self) -> Result<Vec<Raw>> {
         let Some(device) = self.arrays().next().map(|(raw, ..)| raw.device()).or(self.options.device.as_ref()) else {
-            bail!(Argument, "no argument is an array, so there is no device: give one, or name the device with `on`");
+            bail!(
+                Argument,
+                "no argument is an array, so there is no device: give one, or name it as in `f::launch().on(&device)`"
+            );
         };
         self.arrays()
             .map(|(raw, ..)| raw.device())

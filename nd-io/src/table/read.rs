@@ -110,12 +110,15 @@ impl TableReader {
             Dialect { delimiter: NO_DELIMITER, comment, has_marked_cells: true, skip_lines: self.skip_lines };
         let mut head = Vec::new();
         let is_whole = loop {
-            let wanted = head.len().max(FIRST_LOOK);
+            let wanted = head.len().min(LONGEST_ROW - head.len()).max(FIRST_LOOK);
+            head.reserve_exact(wanted);
             let is_whole = text.take(wanted as u64).read_to_end(&mut head)? < wanted;
             // Ever fewer rows will do as they turn out to be long.
             let enough = (guess::SAMPLE_ROWS * FIRST_LOOK / head.len().max(1)).max(4);
             let is_hopeless = head.len() > LONGEST_ROW || head.contains(&0);
-            if is_whole || is_hopeless || guess::sample(&head, false, dialect).len() >= enough {
+            // Counting lines spares copying one that is endless.
+            let has_lines = || head.iter().filter(|byte| matches!(byte, b'\n' | b'\r')).nth(enough - 1).is_some();
+            if is_whole || is_hopeless || (has_lines() && guess::sample(&head, false, dialect).len() >= enough) {
                 break is_whole;
             }
         };

@@ -85,6 +85,13 @@ impl<R: BufRead> Lines<R> {
             let buffer = self.reader.fill_buf()?;
             let end = buffer.iter().position(|byte| matches!(byte, b'\n' | b'\r' | 0));
             let len = end.unwrap_or(buffer.len());
+            if self.text.len() + len > LONGEST_ROW {
+                bail!(
+                    Format,
+                    "line {} has over {LONGEST_ROW} bytes, which is the most that a row may have",
+                    self.number
+                );
+            }
             self.text.extend_from_slice(&buffer[..len]);
             self.ending = end.map_or(b'\n', |end| buffer[end]);
             self.reader.consume(len + usize::from(end.is_some()));
@@ -92,13 +99,6 @@ impl<R: BufRead> Lines<R> {
                 bail!(
                     Format,
                     "line {} has a NUL byte: the file is neither text nor of a known binary format",
-                    self.number
-                );
-            }
-            if self.text.len() > LONGEST_ROW {
-                bail!(
-                    Format,
-                    "line {} has over {LONGEST_ROW} bytes, which is the most that a row may have",
                     self.number
                 );
             }
