@@ -4,10 +4,10 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use nd_core::backend::{Axis, MapLaunch, Nest, locate, repeated, steps, transposed_axis, zeroed};
+use nd_core::backend::{Axis, MapLaunch, Nest, Operand, locate, repeated, steps, transposed_axis, zeroed};
 use nd_core::kernel::MapKernel;
 use nd_core::lanes::Isa;
-use nd_core::{Faults, inlined};
+use nd_core::{DType, Faults, inlined};
 
 use crate::loops::{Each, SHORT_ROW, even_part, rows_axis, whole_parts, without};
 use crate::memory::Scratch;
@@ -27,6 +27,13 @@ pub(crate) const HEAVY_WORK: usize = 24;
 /// # Safety
 /// The launch is valid.
 pub(crate) unsafe fn run(cpu: &Cpu, launch: &MapLaunch) -> Faults {
+    if launch.operands.iter().all(|operand| operand.dtype == DType::BF16)
+        && let Some(kernel) = launch.kernel.on_bf16()
+    {
+        let operands = launch.operands.iter().map(|&operand| Operand { dtype: DType::U16, ..operand }).collect();
+        // SAFETY: it is the same launch on the elements' bits.
+        return unsafe { run(cpu, &MapLaunch { kernel, operands, axes: launch.axes.clone() }) };
+    }
     let (len, operands) = (steps(&launch.axes), &launch.operands[..]);
     let moving = operands.iter().filter(|operand| operand.constant.is_none());
     let element_bytes: usize = moving.map(|operand| operand.dtype.size()).sum();

@@ -3,12 +3,12 @@
 use std::fmt;
 use std::mem::MaybeUninit;
 
-use super::memory::{Columns, load, local, prefetch_ahead, store};
-use crate::Faults;
+use super::memory::{Columns, in_bf16, load, local, prefetch_ahead, store};
 use crate::formula::Formula;
 use crate::ir::{Program, trace};
 use crate::lanes::{DTypes, Isa, OneLane, Scope, Target, Types, Values, Vector, per_isa};
 use crate::ops::Module;
+use crate::{DType, Faults};
 
 #[derive(Clone, Copy)]
 struct Loop {
@@ -30,6 +30,7 @@ pub struct MapKernel {
     outputs: DTypes,
     trace: fn() -> Program,
     loops: [Loop; 4],
+    on_bf16: Option<&'static MapKernel>,
 }
 
 impl MapKernel {
@@ -42,6 +43,23 @@ impl MapKernel {
     }
 
     pub(crate) const fn new<F: Formula>(module: Option<Module>) -> Self {
+        let plain = Self::plain::<F>(module);
+        let is_suited = plain.light && plain.inputs.all_are(DType::F32) && plain.outputs.all_are(DType::F32);
+        Self { on_bf16: if is_suited { Some(const { &Self::for_bf16::<F>() }) } else { None }, ..plain }
+    }
+
+    const fn for_bf16<F: Formula>() -> Self {
+        let plain = Self::plain::<F>(None);
+        Self {
+            on_vectors: false,
+            inputs: plain.inputs.all_as(DType::U16),
+            outputs: plain.outputs.all_as(DType::U16),
+            loops: per_isa!(X => Loop { lanes: 1, run: bf16_entry::<F, X> }),
+            ..plain
+        }
+    }
+
+    const fn plain<F: Formula>(module: Option<Module>) -> Self {
         assert!(F::Outputs::DTYPES.then(F::Inputs::DTYPES).count() > F::Inputs::DTYPES.count(), "no outputs");
         Self {
             name: F::NAME,
@@ -54,6 +72,7 @@ impl MapKernel {
             outputs: F::Outputs::DTYPES,
             trace: || trace(|inputs| F::apply(&mut Scope::all(), inputs)),
             loops: per_isa!(X => Loop::new::<F, X>()),
+            on_bf16: None,
         }
     }
 
@@ -99,6 +118,12 @@ impl MapKernel {
     /// The formula as IR.
     pub fn trace(&self) -> Program {
         (self.trace)()
+    }
+
+    /// For a light kernel of f32, a twin to [`run`](Self::run) on the bits of bf16 as u16. It converts them in
+    /// registers, which takes half as long as through memory.
+    pub fn on_bf16(&self) -> Option<&'static Self> {
+        self.on_bf16
     }
 
     /// Whether [`run`](Self::run) takes inputs that do not advance.
@@ -190,6 +215,21 @@ unsafe fn entry<F: Formula, X: Target>(len: usize, operands: &[*mut u8], fixed: 
             sweep::<F, X::Lanes<f32, 4>>(len, operands, fixed)
         }
     }))
+}
+
+unsafe fn bf16_entry<F: Formula, X: Target>(len: usize, operands: &[*mut u8], _: u32) -> Faults {
+    X::enter(inlined!(move || {
+        let outputs = const { F::Outputs::DTYPES.count() };
+        let starts = local(outputs + const { F::Inputs::DTYPES.count() }, inlined!(|at| operands[at]));
+        for at in 0..len as isize {
+            let columns = inlined!(|first| Columns::new(&starts, first, inlined!(move |_| at)));
+            // SAFETY: see `MapKernel::run`.
+            unsafe {
+                in_bf16(columns(outputs), columns(0), inlined!(|inputs| F::apply::<OneLane>(&mut Scope::all(), inputs)))
+            };
+        }
+    }));
+    Faults::NONE
 }
 
 #[inline(always)]

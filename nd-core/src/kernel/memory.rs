@@ -1,6 +1,7 @@
 //! Moving bundles between lanes and host memory.
 
-use crate::lanes::{Bundle, Compute, DTypes, Sink, Source, Value, Vector};
+use crate::formula::arithmetic::round_to_bf16;
+use crate::lanes::{Bundle, Compute, DTypes, OneLane, Sink, Source, Value, Vector};
 
 /// Where successive values of a bundle lie.
 pub(super) trait Places {
@@ -72,6 +73,40 @@ pub(super) unsafe fn load<E: Vector, B: Bundle<E>>(places: impl Places) -> B {
 #[inline(always)]
 pub(super) unsafe fn store<E: Vector, B: Bundle<E>>(places: impl Places, bundle: B) {
     bundle.scatter(&mut Access(places));
+}
+
+/// Places that hold bf16 where a formula has f32. It exists only inside [`in_bf16`].
+struct Bf16Access<P>(P);
+
+impl<P: Places> Source<OneLane> for Bf16Access<P> {
+    #[inline(always)]
+    fn next<T: Compute>(&mut self) -> Value<OneLane, T> {
+        // SAFETY: see `in_bf16`.
+        let bits = unsafe { self.0.next::<u16>(1).read() };
+        Value::<OneLane, f32>::splat(f32::from_bits(u32::from(bits) << 16)).cast()
+    }
+}
+
+impl<P: Places> Sink<OneLane> for Bf16Access<P> {
+    #[inline(always)]
+    fn put<T: Compute>(&mut self, value: Value<OneLane, T>) {
+        let bits = round_to_bf16(value.cast()).get().to_bits();
+        // SAFETY: see `in_bf16`.
+        unsafe { self.0.next::<u16>(1).write((bits >> 16) as u16) }
+    }
+}
+
+/// Applies a function of f32 to one element of bf16 in each input, and rounds its results.
+///
+/// # Safety
+/// Each input holds a bf16, and each output has room for one.
+#[inline(always)]
+pub(super) unsafe fn in_bf16<A: Bundle<OneLane>, B: Bundle<OneLane>>(
+    inputs: impl Places,
+    outputs: impl Places,
+    function: impl FnOnce(A) -> B,
+) {
+    function(A::gather(&mut Bf16Access(inputs))).scatter(&mut Bf16Access(outputs));
 }
 
 /// `count` values in a local array, which the compiler can keep in registers across stores.

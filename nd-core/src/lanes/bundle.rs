@@ -55,6 +55,19 @@ impl DTypes {
         Self { codes: self.codes | rest.codes.wrapping_shl(4 * self.len as u32), len: self.len + rest.len }
     }
 
+    /// As many of that one dtype.
+    pub(crate) const fn all_as(self, dtype: DType) -> Self {
+        let (mut list, one) = (Self { codes: 0, len: 0 }, Self { codes: dtype as u128, len: 1 });
+        while list.len < self.len {
+            list = list.then(one);
+        }
+        list
+    }
+
+    pub(crate) const fn all_are(self, dtype: DType) -> bool {
+        self.codes == self.all_as(dtype).codes
+    }
+
     pub(crate) const fn all_have_size(self, size: usize) -> bool {
         let mut at = 0;
         while at < self.len && self.get(at).size() == size {
