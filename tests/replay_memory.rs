@@ -6,35 +6,12 @@
 #[path = "suite/support.rs"]
 mod support;
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+#[path = "suite/allocations.rs"]
+mod allocations;
 
 use nd4rs::plan::{Plan, Probe, Ring};
 use nd4rs::prelude::*;
 use nd4rs::random::Generator;
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: it is the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: as the caller promises.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        // SAFETY: as the caller promises.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[kernel]
 fn blend(at: usize, x: f32, past: &[f32]) -> f32 {
@@ -52,11 +29,11 @@ fn check(device: &Device, steps: u64) {
     })
     .unwrap();
     plan.run(2000).unwrap();
-    let before = (ALLOCATIONS.get(), device.memory());
-    plan.run(steps).unwrap();
+    let before = device.memory();
+    let ((), usage) = allocations::usage_of(|| plan.run(steps).unwrap());
     // A run that can fault leaves a note of that on a GPU.
-    assert!(ALLOCATIONS.get() - before.0 <= if device.is_host() { 0 } else { 16 }, "{}", ALLOCATIONS.get() - before.0);
-    assert_eq!(device.memory(), before.1);
+    assert!(usage.allocations <= if device.is_host() { 0 } else { 16 }, "{usage:?}");
+    assert_eq!(device.memory(), before);
     let means = plan.state().2.samples();
     assert!(means.len() as u64 == 2 + steps / 1000 && means.min(..).item().unwrap() > 1.0);
 }

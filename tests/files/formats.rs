@@ -7,15 +7,8 @@ use nd4rs::io::{self, Format};
 use nd4rs::prelude::*;
 use nd4rs::{ErrorKind, with_dtype};
 
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, names};
 use crate::support::{Data, Layout, array, assert_fails, assert_same, counting, cpu, on_each_backend};
-
-/// A file name for each format that is built in.
-pub fn names() -> Vec<&'static str> {
-    let optional = [("x.npz", cfg!(feature = "npz")), ("x.safetensors", cfg!(feature = "safetensors"))];
-    let archives = optional.into_iter().filter(|&(_, is_built)| is_built).map(|(name, _)| name);
-    ["x.npy", "x.bin", "x.CSV", "x.tsv"].into_iter().chain(archives).collect()
-}
 
 fn is_table(name: &str) -> bool {
     matches!(Format::of_path(name), Some(Format::Csv | Format::Tsv))

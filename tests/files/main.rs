@@ -7,6 +7,8 @@
 mod support;
 
 #[cfg(all(feature = "npz", feature = "safetensors"))]
+#[path = "../suite/allocations.rs"]
+mod allocations;
 mod archives;
 #[cfg(feature = "cudarc")]
 mod cudarc;

@@ -1,49 +1,17 @@
 //! What is copied and what is not.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use nd4rs::cpu::CpuOptions;
 use nd4rs::prelude::*;
 use nd4rs::{ErrorKind, io};
 
+use crate::allocations::usage_of;
 use crate::scratch::{Scratch, npy_of};
 use crate::support::{assert_fails, counting, cpu, gpu};
 
-thread_local! {
-    /// The bytes that this thread has allocated and not freed, and the most that those have been.
-    static HELD: Cell<(isize, isize)> = const { Cell::new((0, 0)) };
-}
-
-struct Counting;
-
-fn note(change: isize) {
-    let (now, peak) = HELD.get();
-    HELD.set((now + change, peak.max(now + change)));
-}
-
-// SAFETY: every call goes to the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        note(layout.size() as isize);
-        // SAFETY: as the caller promises.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        note(-(layout.size() as isize));
-        // SAFETY: as the caller promises.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
-
 /// What `work` gives, and the most bytes that it held on this thread at once.
 pub fn peak_of<R>(work: impl FnOnce() -> R) -> (R, usize) {
-    HELD.set((0, 0));
-    (work(), HELD.get().1 as usize)
+    let (result, usage) = usage_of(work);
+    (result, usage.peak)
 }
 
 #[test]
@@ -98,7 +66,7 @@ fn peaks(device: &Device) -> Vec<(usize, usize)> {
     let x = counting(&[BYTES / 4 / 1024, 1024], device).flip(0).unwrap();
     // A GPU loads its kernel on first use.
     assert_eq!(x.slice(s![..2]).to_vec().unwrap().len(), 2048);
-    let binary = crate::formats::names().into_iter().filter(|name| !name.to_lowercase().ends_with("sv"));
+    let binary = crate::scratch::names().into_iter().filter(|name| !name.to_lowercase().ends_with("sv"));
     let measure = |name| {
         let file = Scratch::new(name);
         let saving = peak_of(|| io::save(&file, &x).unwrap()).1;

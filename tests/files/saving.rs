@@ -25,7 +25,7 @@ fn a_failed_save_leaves_the_old_file() {
 #[test]
 fn a_save_keeps_permissions_and_never_touches_the_old_bytes() {
     use std::os::unix::fs::PermissionsExt;
-    for name in crate::formats::names() {
+    for name in crate::scratch::names() {
         let file = Scratch::with(name, "old");
         std::fs::set_permissions(&file, PermissionsExt::from_mode(0o640)).unwrap();
         let reader = std::fs::File::open(&file).unwrap();

@@ -7,6 +7,13 @@ use tempfile::TempDir;
 
 use crate::support::cpu;
 
+/// A file name for each format that is built in.
+pub fn names() -> Vec<&'static str> {
+    let optional = [("x.npz", cfg!(feature = "npz")), ("x.safetensors", cfg!(feature = "safetensors"))];
+    let archives = optional.into_iter().filter(|&(_, is_built)| is_built).map(|(name, _)| name);
+    ["x.npy", "x.bin", "x.CSV", "x.tsv"].into_iter().chain(archives).collect()
+}
+
 /// A path in a temporary folder of its own.
 pub struct Scratch(PathBuf, TempDir);
 

@@ -4,6 +4,11 @@
 
 #![cfg(all(feature = "cpu", target_os = "linux"))]
 
+#[path = "../suite/allocations.rs"]
+mod allocations;
+#[path = "../files/scratch.rs"]
+#[allow(dead_code)]
+mod scratch;
 #[path = "../suite/support.rs"]
 #[allow(dead_code)]
 mod support;

@@ -1,38 +1,13 @@
 //! The parsers past their limits, and at ten times their usual size.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-
 use nd4rs::ir::Program;
 use nd4rs::prelude::*;
 use nd4rs::{FormulaText, io};
 
+use crate::allocations::usage_of;
 use crate::child::alone;
+use crate::scratch::Scratch;
 use crate::support::{counting, cpu};
-
-thread_local! {
-    /// All the bytes that this thread has asked for. That bounds both its memory and its copying.
-    static ASKED: Cell<usize> = const { Cell::new(0) };
-}
-
-struct Counting;
-
-// SAFETY: it is the system's allocator.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ASKED.set(ASKED.get().wrapping_add(layout.size()));
-        // SAFETY: as the caller promises.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
-        // SAFETY: as the caller promises.
-        unsafe { System.dealloc(start, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 fn formula(text: &str) -> nd4rs::Result<Program> {
     FormulaText::new(text).inputs(["x"]).program(DType::F32)
@@ -44,15 +19,13 @@ fn listing(variables: usize, lines: &str) -> String {
 }
 
 fn load(name: &str, bytes: &[u8]) -> nd4rs::Result<DynArray> {
-    let folder = tempfile::tempdir().unwrap();
-    std::fs::write(folder.path().join(name), bytes).unwrap();
-    io::load_dyn(folder.path().join(name), &cpu())
+    Scratch::with(name, bytes).load()
 }
 
 fn nd4j_file(len: usize) -> Vec<u8> {
-    let file = tempfile::NamedTempFile::with_suffix(".nd4j").unwrap();
+    let file = Scratch::new("x.nd4j");
     io::save(&file, &counting(&[len], &cpu())).unwrap();
-    std::fs::read(file).unwrap()
+    file.bytes()
 }
 
 #[track_caller]
@@ -100,11 +73,7 @@ fn ten_times_the_input_takes_about_ten_times_the_memory() {
         ("an ND4J file", &|len| drop(load("x.nd4j", &nd4j_file(100 * len)).unwrap())),
     ];
     for (name, job) in jobs {
-        let [usual, tenfold] = [3000, 30_000].map(|len| {
-            ASKED.set(0);
-            job(len);
-            ASKED.get()
-        });
+        let [usual, tenfold] = [3000, 30_000].map(|len| usage_of(|| job(len)).1.asked);
         // Growing by doubling may take up to twice as much at one size as at another.
         assert!(tenfold < 21 * usual, "{name}: {usual} bytes, then {tenfold}");
     }
