@@ -24,7 +24,7 @@ fn reduced(numbers: &NDArray<i32>, axes: impl Into<nd4rs::Axes>) -> (Vec<usize>,
 }
 
 fn every_length_keeps_its_order(device: &Device) {
-    for len in 0..=70 {
+    for len in (0..=70).chain([4096, 4103, 40_001]) {
         assert_eq!(reduced(&counting(&[len], device), 0), (vec![], vec![composed(0..len as i32)]), "{len}");
     }
     let numbers = counting(&[19], device);
@@ -42,6 +42,8 @@ fn any_axes_are_reduced(device: &Device) {
     assert_eq!(reduced(&numbers, keepdims([2, 0])), (vec![1, 2, 1], vec![outer(0), outer(1)]));
     assert_eq!(reduced(&numbers, 0), (vec![2, 4], Vec::from_iter((0..8).map(|n| composed([n, n + 8, n + 16])))));
     assert_eq!(reduced(&numbers, ..), (vec![], vec![composed(0..24)]));
+    let columns = (0..15).map(|at| composed((0..301).map(|row| (at / 5 * 301 + row) * 5 + at % 5)));
+    assert_eq!(reduced(&counting(&[3, 301, 5], device), 1), (vec![3, 5], columns.collect()));
     assert_eq!(reduced(&counting(&[2, 0], device), 1), (vec![2], vec![(1, 0); 2]));
     assert_eq!(reduced(&counting(&[2, 0], device), 0), (vec![0], vec![]));
     assert_fails(compose::reduce((&numbers, &numbers), (1, 0), 3), ErrorKind::Axis, "compose");

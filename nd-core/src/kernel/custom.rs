@@ -29,6 +29,7 @@ struct Parts {
     work: usize,
     native: Option<NativeLoops>,
     interpreter: OnceLock<Interpreter>,
+    for_groups: OnceLock<Result<Kernel>>,
 }
 
 impl Kernel {
@@ -55,6 +56,7 @@ impl Kernel {
             can_fault,
             native,
             interpreter: OnceLock::new(),
+            for_groups: OnceLock::new(),
         }))
     }
 
@@ -66,6 +68,12 @@ impl Kernel {
     /// A number that only its clones share.
     pub(crate) fn serial(&self) -> u64 {
         self.0.serial
+    }
+
+    /// The kernel that a reduction by this one launches, which `make` makes once.
+    pub(crate) fn for_groups(&self, make: fn(&Program) -> Result<Program>) -> Result<&Self> {
+        let kernel = self.0.for_groups.get_or_init(|| Ok(Self::of(self.name(), make(self.program())?, None)));
+        kernel.as_ref().map_err(|error| error.clone().during(self.name()))
     }
 
     /// What it computes.
