@@ -1,7 +1,6 @@
 //! What ops compute, written once for every backend.
 //!
-//! A [`Formula`] maps elements, a [`Reduction`] reduces them, and a [`PairSum`] is the quick form of a reduction
-//! over all pairs of rows. All are generic over an [`Executor`].
+//! A [`Formula`] maps elements, and is generic over an [`Executor`]. The built-in reductions are written in the same way.
 
 pub mod arithmetic;
 pub(crate) mod fold;
@@ -30,7 +29,7 @@ pub trait Formula: 'static {
 }
 
 /// An accumulation whose parts can be made separately and merged in any order.
-pub trait Fold: 'static {
+pub(crate) trait Fold: 'static {
     /// Whether the result depends on the items' positions.
     const POSITIONAL: bool = false;
     /// The types of one item.
@@ -54,7 +53,7 @@ pub trait Fold: 'static {
 }
 
 /// A fold, and what is made of its last state.
-pub trait Reduction: 'static {
+pub(crate) trait Reduction: 'static {
     /// Its name in messages.
     const NAME: &'static str;
     /// The accumulation, which several reductions may share.
@@ -71,7 +70,7 @@ pub trait Reduction: 'static {
 }
 
 /// A reduction of two rows as one plain running sum, which a blocked loop can keep in registers.
-pub trait PairSum: 'static {
+pub(crate) trait PairSum: 'static {
     /// Whether the sum is multiplied by the [`weight`](Self::weight) of each row before it is finished.
     const WEIGHTED: bool = false;
     /// The type of the elements and of the result.

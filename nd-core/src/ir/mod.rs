@@ -218,7 +218,7 @@ impl Program {
 
 /// How an instruction mentions a variable or a memory.
 #[derive(Debug)]
-pub enum Mention<'a> {
+pub(crate) enum Mention<'a> {
     /// It defines the variable.
     Defines(&'a mut Var),
     /// It reads the variable.
@@ -233,7 +233,7 @@ pub enum Mention<'a> {
 
 impl Instr {
     /// Visits what it mentions, with what it defines last.
-    pub fn mentions(&mut self, mut visit: impl FnMut(Mention<'_>)) {
+    pub(crate) fn mentions(&mut self, mut visit: impl FnMut(Mention<'_>)) {
         use Mention::{Assigns, Creates, Defines, Reads, Uses};
         match self {
             Self::Let(var, expr) => {

@@ -43,6 +43,17 @@ pub(crate) fn trace<I: Bundle<Tracer>, O: Bundle<Tracer>>(body: impl FnOnce(I) -
 
 /// Records a program. `body` declares the parameters and results of the entry point.
 pub(crate) fn record(body: impl FnOnce(&mut Function)) -> Program {
+    program(&mut once(body))
+}
+
+/// A body for functions that are not generic, which keeps their code out of each of a thousand formulas.
+fn once(body: impl FnOnce(&mut Function)) -> impl FnMut(&mut Function) {
+    let mut body = Some(body);
+    move |function| body.take().expect("a body is called once")(function)
+}
+
+#[inline(never)]
+fn program(body: &mut dyn FnMut(&mut Function)) -> Program {
     let outer = RECORDING.take();
     let main = function(body);
     Program::new(RECORDING.replace(outer).subroutines, main)
@@ -50,10 +61,12 @@ pub(crate) fn record(body: impl FnOnce(&mut Function)) -> Program {
 
 fn fill_in<I: Bundle<Tracer>, O: Bundle<Tracer>>(function: &mut Function, body: impl FnOnce(I) -> O) {
     let inputs = I::gather(&mut Fresh);
-    (function.inputs, function.results) = (variables(inputs), variables(body(inputs)));
+    inputs.scatter(&mut function.inputs);
+    body(inputs).scatter(&mut function.results);
 }
 
-fn function(body: impl FnOnce(&mut Function)) -> Function {
+#[inline(never)]
+fn function(body: &mut dyn FnMut(&mut Function)) -> Function {
     let swap = |instrs, variables| {
         RECORDING.with_borrow_mut(|own| (replace(&mut own.instrs, instrs), replace(&mut own.variables, variables)))
     };
@@ -214,6 +227,7 @@ impl Source<Tracer> for Fresh {
 }
 
 impl Sink<Tracer> for Vec<Var> {
+    #[inline(never)]
     fn put<T: Compute>(&mut self, value: Value<Tracer, T>) {
         self.push(value.0);
     }
@@ -295,7 +309,7 @@ impl Executor for Tracer {
     }
 
     fn call<F: Formula>(_: &mut Scope<Self>, inputs: Values<Self, F::Inputs>) -> Values<Self, F::Outputs> {
-        let function = function(|function| fill_in(function, |inputs| F::apply(&mut Scope::all(), inputs)));
+        let function = function(&mut |function| fill_in(function, |inputs| F::apply(&mut Scope::all(), inputs)));
         let subroutine = number_of(Function { is_rare: true, ..function });
         let results = Values::<Self, F::Outputs>::gather(&mut Fresh);
         push(Instr::Call {

@@ -7,7 +7,7 @@ use crate::formula::{Fold, PairSum, Reduction};
 use crate::ir::{Program, Tracer, trace};
 use crate::lanes::{Isa, OneLane, Target, Value, Vector, per_isa};
 
-/// The functions of a [`PairSum`] as IR.
+/// The functions of a [`PairKernel`] as IR.
 #[derive(Clone, Debug)]
 pub struct PairPrograms {
     /// `(sum, x, y) → sum`
@@ -40,7 +40,7 @@ struct Loop {
     run: unsafe fn(&PairTile),
 }
 
-/// A [`PairSum`] that can be launched.
+/// The quick form of a reduction over all pairs of rows, which can be launched.
 pub struct PairKernel {
     name: &'static str,
     trace: fn() -> PairPrograms,

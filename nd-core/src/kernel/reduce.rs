@@ -108,7 +108,7 @@ pub struct FoldLoops {
     pub finish: unsafe fn(*mut u8, *const u8, usize, f64, f64),
 }
 
-/// A [`Reduction`] that can be launched.
+/// A reduction that can be launched.
 pub struct ReduceKernel {
     name: &'static str,
     module: Module,
