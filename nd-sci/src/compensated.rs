@@ -2,21 +2,6 @@
 
 use nd_core::{Real, kernel};
 
-/// `a + b` and its rounding error.
-#[kernel]
-pub fn two_sum<T: Real>(a: T, b: T) -> (T, T) {
-    let sum = a + b;
-    let from_b = sum - a;
-    (sum, (a - (sum - from_b)) + (b - from_b))
-}
-
-/// `a * b` and its rounding error.
-#[kernel]
-pub fn two_product<T: Real>(a: T, b: T) -> (T, T) {
-    let product = a * b;
-    (product, a.mul_add(b, -product))
-}
-
 /// `(a + low) / b`, and what that lacks. `low` is a rounding error of `a`.
 #[kernel]
 pub fn two_quotient<T: Real>(a: T, low: T, b: T) -> (T, T) {

@@ -2,7 +2,7 @@
 
 use nd_core::{Real, kernel};
 
-use crate::compensated::{two_product, two_quotient, two_sum};
+use crate::compensated::two_quotient;
 
 /// The polynomial with these coefficients, by Horner's rule. That of none is 0.
 ///
@@ -71,9 +71,9 @@ fn value<T: Real>(x: T, state: Recurrence<T>) -> T {
 /// (n + 1) Pₙ₊₁ = (2n + 1) x Pₙ − n Pₙ₋₁
 #[kernel]
 fn next_degree<T: Real>(x: T, Recurrence::<T> { n, before, now, unit }: Recurrence<T>) -> Recurrence<T> {
-    let (factor, factor_low) = two_product(n + n + 1.0, x);
-    let ((first, first_low), (second, second_low)) = (two_product(factor, now.0), two_product(-n, before.0));
-    let (sum, sum_low) = two_sum(first, second);
+    let (factor, factor_low) = (n + n + 1.0).two_product(x);
+    let ((first, first_low), (second, second_low)) = (factor.two_product(now.0), (-n).two_product(before.0));
+    let (sum, sum_low) = first.two_sum(second);
     let carried = factor.mul_add(now.1, factor_low.mul_add(now.0, -n * before.1));
     let (high, low) = two_quotient(sum, sum_low + first_low + second_low + carried, n + 1.0);
     // Only outside ±1 can it overflow, and there each degree has the sign of x times the one before.
@@ -129,8 +129,8 @@ fn cubic_at(x: f64, coefficients: &[f64; 4]) -> (f64, f64) {
     let (mut value, mut low, mut slope) = (coefficients[0], 0f64, 0f64);
     for at in 1..4 {
         slope = slope.mul_add(x, value);
-        let (product, product_low) = two_product(value, x);
-        let (sum, sum_low) = two_sum(product, coefficients[at]);
+        let (product, product_low) = value.two_product(x);
+        let (sum, sum_low) = product.two_sum(coefficients[at]);
         (value, low) = (sum, low.mul_add(x, product_low + sum_low));
     }
     (value + low, slope)
@@ -156,7 +156,7 @@ fn quadratic_roots(a: f64, b: f64, c: f64, noise: f64) -> (f64, f64) {
     if a == 0.0 {
         return (if b == 0.0 { f64::NAN } else { -c / b }, f64::NAN);
     }
-    let (square, square_low) = two_product(b, b);
+    let (square, square_low) = b.two_product(b);
     let discriminant = (-4.0 * a).mul_add(c, square) + square_low;
     if discriminant.abs() <= noise * square {
         return (-0.5 * b / a, -0.5 * b / a);

@@ -3,6 +3,7 @@
 use super::line::Line;
 use super::{Machine, Terms, Val, operators};
 use crate::dual::Slope;
+use crate::formula::math::{two_product, two_sum};
 use crate::lanes::{Executor, Real, Scope, Value};
 use crate::{Float, Integer, Number};
 
@@ -121,6 +122,20 @@ impl<E: Executor, T: Float> Val<E, T> {
     #[inline(always)]
     pub fn sin_cos(self, scope: &mut Scope<E>) -> (Self, Self) {
         (self.sin(scope), self.cos(scope))
+    }
+
+    /// The sum and its rounding error.
+    #[inline(always)]
+    pub fn two_sum(self, other: Self, _: &mut Scope<E>) -> (Self, Self) {
+        let (sum, error) = two_sum(self.real(), other.real());
+        (Self::rounded(sum), Self::rounded(error))
+    }
+
+    /// The product and its rounding error.
+    #[inline(always)]
+    pub fn two_product(self, other: Self, _: &mut Scope<E>) -> (Self, Self) {
+        let (product, error) = two_product(self.real(), other.real());
+        (Self::rounded(product), Self::rounded(error))
     }
 
     /// The polynomial with the terms for this precision.

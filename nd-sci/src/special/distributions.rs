@@ -9,7 +9,7 @@ use nd_core::{Real, kernel};
 use super::incomplete_gamma::{STEEP, exponent, igami, normaliser, tails};
 use super::inverse_erf::erfcinv;
 use super::{LOG_SQRT_TAU, SQRT_TAU};
-use crate::compensated::{two_product, two_quotient, two_sum};
+use crate::compensated::two_quotient;
 
 /// A scale, or NaN unless it is positive.
 #[kernel]
@@ -20,7 +20,7 @@ fn positive<T: Real>(scale: T) -> T {
 /// (x − mean) / std and what that lacks, no further out than where all tails underflow.
 #[kernel]
 fn standardised<T: Real>(x: T, mean: T, std: T) -> (T, T) {
-    let (difference, lost) = two_sum(x, -mean);
+    let (difference, lost) = x.two_sum(-mean);
     let (z, low) = two_quotient(difference, lost, positive(std));
     (z.clamp(-60.0, 60.0), if low.abs() < 1e-3 { low } else { 0.0 })
 }
@@ -29,7 +29,7 @@ fn standardised<T: Real>(x: T, mean: T, std: T) -> (T, T) {
 #[kernel]
 pub fn normal_pdf<T: Real>(x: T, mean: T, std: T) -> T {
     let (z, low) = standardised(x, mean, std);
-    let (square, square_low) = two_product(z, z);
+    let (square, square_low) = z.two_product(z);
     // In two halves, since a small `std` can bring an exponential that underflows back into range.
     let root = (square * -0.25).exp();
     root * (1.0 - z.mul_add(low, 0.5 * square_low)) / SQRT_TAU as T / std * root
@@ -49,7 +49,7 @@ pub fn normal_cdf<T: Real>(x: T, mean: T, std: T) -> T {
     const SINGLE_LOW: f64 = FRAC_1_SQRT_2 - FRAC_1_SQRT_2 as f32 as f64;
     const DOUBLE_LOW: f64 = -4.833_646_656_726_457e-17;
     let (z, z_low) = standardised(mean, x, std);
-    let (t, t_low) = two_product(z, FRAC_1_SQRT_2 as T);
+    let (t, t_low) = z.two_product(FRAC_1_SQRT_2 as T);
     let factor_low = if T::EPSILON > 1e-10 { SINGLE_LOW as T } else { DOUBLE_LOW as T };
     let low = z.mul_add(factor_low, z_low.mul_add(FRAC_1_SQRT_2 as T, t_low));
     // Far out, erfc falls by 2t times itself.

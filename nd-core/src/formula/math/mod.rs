@@ -118,7 +118,7 @@ pub(crate) fn two_sum<E: Executor, T: Real>(a: Value<E, T>, b: Value<E, T>) -> (
 
 /// `a * b` and its rounding error.
 #[inline(always)]
-fn two_product<E: Executor, T: Real>(a: Value<E, T>, b: Value<E, T>) -> (Value<E, T>, Value<E, T>) {
+pub(crate) fn two_product<E: Executor, T: Real>(a: Value<E, T>, b: Value<E, T>) -> (Value<E, T>, Value<E, T>) {
     let product = a * b;
     (product, a.mul_add(b, -product))
 }
