@@ -248,7 +248,10 @@ impl<T: Element> Body<T> {
         if self.values.capacity() - len >= more {
             return Ok(());
         }
-        self.device.reserve_on_host(&mut self.values, more.max(len))
+        self.device.reserve_on_host(&mut self.values, more.max(len)).or_else(|error| match error.kind() {
+            ErrorKind::OutOfMemory => bail!(OutOfMemory, "{error}: choose fewer columns"),
+            _ => Err(error),
+        })
     }
 
     /// Adds columns that were empty in all rows before this one.
