@@ -76,3 +76,26 @@ pub fn compile(source: &str, target: Target) -> Result<Vec<u8>> {
         Ok(image)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Unit;
+
+    #[test]
+    #[ignore = "it needs NVRTC, and takes minutes"]
+    fn every_built_in_unit_compiles() {
+        let units = Vec::from_iter(Unit::all_builtin());
+        let share = units.len().div_ceil(std::thread::available_parallelism().unwrap().get());
+        std::thread::scope(|scope| {
+            for part in units.chunks(share) {
+                // 7.5 is the oldest that NVRTC 13 takes.
+                let check = |(name, unit): &(String, Unit)| {
+                    let target = if unit.generation() == 7 { Target::Cubin(7, 5) } else { Target::Cubin(9, 0) };
+                    compile(&unit.source(), target).expect(name);
+                };
+                scope.spawn(move || part.iter().for_each(check));
+            }
+        });
+    }
+}

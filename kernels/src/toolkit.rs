@@ -37,13 +37,13 @@ fn source(mut code: Emitter, dtype: DType, variant: usize, unroll: usize, templa
 }
 
 macro_rules! routines {
-    ($($(#[$doc:meta])* $NAME:ident $name:literal, $unroll:expr, [$($header:expr),*], $forms:expr;)*) => {$(
+    ($variant:ident; $($(#[$doc:meta])* $NAME:ident $name:literal, $unroll:expr, [$($header:expr),*], $forms:expr;)*) => {$(
         $(#[$doc])*
         pub static $NAME: Routine = Routine {
             name: $name,
             module: "toolkit",
             forms: || $forms,
-            source: |dtypes, variant| source(Emitter::default(), dtypes[0], variant, $unroll, &[$($header,)* template!($name)]),
+            source: |dtypes, $variant| source(Emitter::default(), dtypes[0], $variant, $unroll, &[$($header,)* template!($name)]),
         };
     )*};
 }
@@ -54,8 +54,10 @@ pub const GATHERED: usize = 4;
 pub const TILE: usize = 16 * BLOCK;
 /// The elements of a thread of a bitonic sort.
 pub const SORTED: usize = 8;
-/// The indices in a chunk of a scatter that is not sorted.
-pub const FEW_INDICES: usize = 4 * BLOCK;
+/// The most indices in a chunk of a scatter that is not sorted, for each variant.
+pub const FEW_INDICES: [usize; 3] = [12 * BLOCK, 12 * BLOCK, 8 * BLOCK];
+/// The columns of a thread of such a scatter, if it adds many floats.
+pub const FEW_COLUMNS: usize = 4;
 /// The bytes of one element from each row of a block that finds best matches.
 pub const MATCHED_BYTES: usize = 512;
 
@@ -66,7 +68,7 @@ fn scatter_forms() -> Vec<(Vec<DType>, usize)> {
     [forms(&WIDTHS, &[0, 1]), forms(&[F16, BF16, F32, F64], &[1])].concat()
 }
 
-routines! {
+routines! { variant;
     /// Copies from computed positions.
     GATHER "gather", GATHERED, [], [forms(&WIDTHS, &[1]), forms(&[U64], &[2])].concat();
     /// Copies what a mask picks.
@@ -84,7 +86,7 @@ routines! {
     /// Puts values at one index.
     SCATTER_ONE "scatter_one", 1, [template!("scatter")], forms(&WIDTHS, &[0]);
     /// Scatters into a small target.
-    SCATTER_FEW "scatter_few", FEW_INDICES / BLOCK, [template!("scatter")], scatter_forms();
+    SCATTER_FEW "scatter_few", FEW_INDICES[variant] / BLOCK, [template!("scatter")], [scatter_forms(), forms(&[F16, BF16, F32, F64], &[2])].concat();
     /// Adds integers at any indices.
     SCATTER_ATOMIC "scatter_atomic", 16, [template!("scatter")], forms(&[U32, U64], &[1]);
     /// Prepares indices for sorting.

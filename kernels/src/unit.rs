@@ -159,6 +159,7 @@ impl Unit {
             Loop::Dense(kernel) => 1 + usize::from(kernel.is_light() || self.width() <= 4),
             Loop::Strided(kernel) => 4 << usize::from(kernel.is_light() || self.widest() < 8),
             Loop::Short(kernel) if kernel.state().count() > 2 => 2,
+            Loop::Packed(kernel) if item_bytes() <= 2 && kernel.state().count() == 1 => 8,
             Loop::Packed(_) | Loop::Spread(_) | Loop::Short(_) => 16 >> item_bytes().max(4).ilog2().min(4),
             Loop::Draw(_) | Loop::VariedDraw(_) => 16,
             Loop::Routine(..) => 1,

@@ -49,3 +49,10 @@ pub(crate) fn parts(len: usize, part: usize) -> impl Iterator<Item = Range<usize
     let starts = std::iter::successors(Some(0), move |start| Some(start + part));
     starts.take_while(move |&start| start < len).map(move |start| start..len.min(start + part))
 }
+
+/// Called in a loop whose body is vectors already. It stops the compiler from spreading the loop's rounds over lanes
+/// instead, with gathers that are several times slower.
+#[inline(always)]
+pub(crate) fn keep_rolled() {
+    std::hint::black_box(());
+}

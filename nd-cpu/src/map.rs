@@ -4,14 +4,14 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use nd_core::backend::{Axis, MapLaunch, Nest, Operand, locate, repeated, steps, transposed_axis, zeroed};
+use nd_core::backend::{Axis, MapLaunch, Nest, Operand, locate, steps, transposed_axis, zeroed};
 use nd_core::kernel::MapKernel;
 use nd_core::lanes::Isa;
-use nd_core::{DType, Faults, inlined};
+use nd_core::{DType, Faults};
 
 use crate::loops::{Each, SHORT_ROW, even_part, rows_axis, whole_parts, without};
 use crate::memory::Scratch;
-use crate::stage::{Patch, Streaming, is_plain, pays_to_stream, read_bits};
+use crate::stage::{Patch, Streaming, is_plain, pays_to_stream};
 use crate::threads::GRAIN;
 use crate::{Cpu, LARGE, pointer};
 
@@ -28,7 +28,8 @@ pub(crate) const HEAVY_WORK: usize = 24;
 /// The launch is valid.
 pub(crate) unsafe fn run(cpu: &Cpu, launch: &MapLaunch) -> Faults {
     if launch.operands.iter().all(|operand| operand.dtype == DType::BF16)
-        && let Some(kernel) = launch.kernel.on_bf16()
+        // The compiler makes no vector code of a remainder.
+        && let Some(kernel) = launch.kernel.on_bf16().filter(|kernel| kernel.name() != "rem")
     {
         let operands = launch.operands.iter().map(|&operand| Operand { dtype: DType::U16, ..operand }).collect();
         // SAFETY: it is the same launch on the elements' bits.
@@ -127,24 +128,6 @@ impl Feed {
             // SAFETY: as the caller promises.
             unsafe { part.load(isa, self.stage, pitch) };
             self.held = (part.start, part.rows, part.columns);
-        }
-    }
-
-    /// Fills a vector in the stage with one of the operand's elements.
-    ///
-    /// # Safety
-    /// As [`Patch::load`], for a stage that starts a cache line and has room for [`MapKernel::MOST_LANES`] elements.
-    #[inline]
-    unsafe fn fix(&mut self, isa: Isa, element: *mut u8) {
-        let (dtype, stage) = (self.patch.dtype, self.stage.cast::<[u64; MapKernel::MOST_LANES / 2]>());
-        // SAFETY: as the caller promises.
-        unsafe {
-            if dtype != dtype.compute() || dtype.size() < 4 {
-                self.load(isa, Patch { start: element, rows: 1, columns: MapKernel::MOST_LANES, ..self.patch }, 0);
-            } else if std::mem::replace(&mut self.held.0, element) != element {
-                let word = repeated(dtype, read_bits(element, dtype));
-                isa.enter(inlined!(move || (0..dtype.size() / 4).for_each(|half| stage.add(half).write([word; _]))));
-            }
         }
     }
 }
@@ -299,7 +282,7 @@ impl<'a> Tiling<'a> {
                         Route::Transposed => feed.stage.add(row * pitch * feed.patch.dtype.compute().size()),
                         Route::Staged if at < outputs => feed.stage,
                         Route::Fixed => {
-                            feed.fix(isa, feed.patch.row(row));
+                            feed.load(isa, Patch { columns: MapKernel::MOST_LANES, ..part(feed) }, 0);
                             fixed |= 1 << at;
                             feed.stage
                         }

@@ -174,7 +174,13 @@ impl<'a> Plan<'a> {
         let batch = line.len.min(match along {
             // Long rows make enough tasks without being cut, and short ones must add up to long streams.
             true => (4 * SMALLEST_PART / run.len).clamp(8, if streamed_size.is_some() { 256 } else { 64 }) & !7,
-            false if all_plain(launch, line) => (STATE_BYTES / state_bytes).min(TILE) & !63,
+            false if all_plain(launch, line) => {
+                // In the cache, strips of columns make tasks without partial states that other cores would have to fetch.
+                let is_cut = streamed_size.is_none() && steps(&lines) < 4 && count * line.len >= 2 * SMALLEST_PART;
+                let strips = if is_cut { (line.len / 128).clamp(1, 16).next_multiple_of(4) } else { 1 };
+                ((STATE_BYTES / state_bytes).min(TILE) & !63)
+                    .min(line.len.div_ceil(strips).next_multiple_of(lanes).max(64))
+            }
             false => (TILE / run.len.clamp(8, 32)) & !63,
         });
         let block_bytes = lanes * state_bytes;
@@ -198,7 +204,8 @@ impl<'a> Plan<'a> {
         if count * batch >= 2 * SMALLEST_PART {
             // Each part costs a merge of the batch's states, which are many in a sweep across.
             let shortest = if streamed_size.is_some() { SMALLEST_PART / 2 } else { 512 };
-            let most = if along { count / shortest } else { (count / 64).min(32.max(4096 / batch)) };
+            let fewest_rows = if streamed_size.is_some() { 64 } else { 512 };
+            let most = if along { count / shortest } else { (count / fewest_rows).min(32.max(4096 / batch)) };
             let parts = ENOUGH_TASKS.div_ceil(plan.batches()).min(count * batch / SMALLEST_PART).min(most).max(1);
             let (part, step) = (count.div_ceil(parts), if along { 8 * lanes } else { 8 });
             plan.part = part.next_multiple_of(if part >= plan.run.len { plan.run.len } else { step });

@@ -22,6 +22,8 @@ const LINGER: Duration = Duration::from_micros(200);
 pub(crate) const GRAIN: usize = 96 << 10;
 /// More chunks than threads let those that started early take over from the others.
 const CHUNKS_PER_THREAD: usize = 16;
+/// Short chunks are claimed together, up to this much work and half of what is left, since each call has a cost.
+const CLAIM: usize = 16 * GRAIN;
 
 /// That of a main thread. A kernel's local arrays are on the stack, with a copy for each lane.
 const STACK_BYTES: usize = 8 << 20;
@@ -40,6 +42,8 @@ struct Job {
     body: *const (dyn Fn(Range<usize>) + Sync),
     items: (usize, usize),
     chunk: usize,
+    /// The most chunks in a claim.
+    claim: usize,
     threads: usize,
 }
 
@@ -92,9 +96,8 @@ impl Team {
     /// Calls `body` on ranges that cover `0..items` once. `work` is that of all items, measured as [`GRAIN`] is.
     #[inline]
     pub fn share(&self, items: usize, work: usize, body: impl Fn(Range<usize>) + Sync) {
-        let grains = (work / GRAIN).min(items);
         match &self.pool {
-            Some(pool) if grains > 1 => self.share_among(pool, items, grains, &body),
+            Some(pool) if (work / GRAIN).min(items) > 1 => self.share_among(pool, items, work, &body),
             _ => body(0..items),
         }
     }
@@ -106,8 +109,8 @@ impl Team {
         failure.into_inner().map_or(Ok(()), Err)
     }
 
-    fn share_among(&self, pool: &rayon::ThreadPool, items: usize, grains: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
-        let shared = &*self.shared;
+    fn share_among(&self, pool: &rayon::ThreadPool, items: usize, work: usize, body: &(dyn Fn(Range<usize>) + Sync)) {
+        let (shared, grains) = (&*self.shared, (work / GRAIN).min(items));
         let threads = self.threads().min(grains);
         let chunk = items.div_ceil((grains / threads).min(CHUNKS_PER_THREAD) * threads);
         // While another caller has the team, this one works alone.
@@ -123,7 +126,8 @@ impl Team {
         let body = unsafe {
             std::mem::transmute::<&(dyn Fn(Range<usize>) + Sync), &'static (dyn Fn(Range<usize>) + Sync)>(body)
         };
-        let job = Job { body, items: (first, items), chunk, threads };
+        let claim = (CLAIM / (work / items * chunk).max(1)).max(1);
+        let job = Job { body, items: (first, items), chunk, claim, threads };
         // SAFETY: this thread holds seat 0, and the last job is over.
         unsafe { *shared.job.get() = Some(job) };
         shared.seats[..threads].iter().for_each(|seat| seat.claimed.0.store(0, Relaxed));
@@ -192,17 +196,18 @@ impl Shared {
 
     /// Works off the seat's own share, and then what is left of the others'.
     fn work(&self, job: Job, seat: usize) {
-        let Job { body, items: (first, end), chunk, threads } = job;
+        let Job { body, items: (first, end), chunk, claim, threads } = job;
         let chunks = (end - first).div_ceil(chunk);
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             for owner in (seat..threads).chain(0..seat) {
                 let (start, stop) = (chunks * owner / threads, chunks * (owner + 1) / threads);
                 let claimed = &self.seats[owner].claimed.0;
-                while start + claimed.load(Relaxed) < stop {
-                    let at = start + claimed.fetch_add(1, Relaxed);
+                while let left @ 1.. = (stop - start).saturating_sub(claimed.load(Relaxed)) {
+                    let count = left.div_ceil(2).min(claim);
+                    let at = start + claimed.fetch_add(count, Relaxed);
                     if at < stop {
                         // SAFETY: the caller of `share` is still waiting for this thread.
-                        (unsafe { &*body })(first + at * chunk..end.min(first + (at + 1) * chunk));
+                        (unsafe { &*body })(first + at * chunk..end.min(first + stop.min(at + count) * chunk));
                     }
                 }
             }

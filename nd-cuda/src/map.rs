@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering;
 
 use nd_core::Result;
 use nd_core::backend::{Address, Axis, MapLaunch, Operand, steps, transposed_axis};
-use nd_kernels::{Loop, Unit};
+use nd_kernels::{BLOCK, Loop, Unit};
 use smallvec::SmallVec;
 
 use crate::Cuda;
@@ -156,12 +156,16 @@ impl Threads {
                 axes.extend([every(&x, 32 * unroll, x.len.div_ceil(32 * unroll)), every(&x, 1, 32)]);
                 every(&x, 32, unroll)
             }
-            // Warps run on from one row to the next, and a thread's elements are far apart on a long axis.
+            // Warps run on from one row to the next, and a thread's elements are on a long axis, near enough to share
+            // pages of memory.
             _ => {
                 let at = (0..axes.len()).rev().max_by_key(|&at| axes[at].len.min(8 * unroll)).unwrap_or(inner);
                 let axis = take(&mut axes, at, 0);
-                let part = axis.len.div_ceil(unroll);
+                let part = axis.len.div_ceil(unroll).min(BLOCK);
                 axes.insert(at, every(&axis, 1, part));
+                if part * unroll < axis.len {
+                    axes.insert(at, every(&axis, part * unroll, axis.len.div_ceil(part * unroll)));
+                }
                 every(&axis, part, unroll)
             }
         };

@@ -15,6 +15,9 @@ const SHORT: usize = 12;
 /// The fewest items that are worth a thread of their own. A launch of [`MANY_ITEMS`] of one input has twice that.
 const ITEMS_PER_THREAD: usize = 16;
 const MANY_ITEMS: usize = 1 << 18;
+/// How many times long rows should fill the GPU, as long as each thread has that many bytes of one.
+const WAVES: usize = 16;
+const BYTES_PER_THREAD: usize = 128;
 
 /// A launch with its strides in bytes, and its reduced axes as runs of evenly spaced items.
 struct Plan<'a> {
@@ -102,7 +105,10 @@ impl<'a> Plan<'a> {
         let per_run = (self.run.len / (ITEMS_PER_THREAD << usize::from(is_long))).max(1);
         let (useful, needed) = (per_run.saturating_mul(runs), (function.resident_blocks * BLOCK).div_ceil(results));
         let (members, slots) = if self.along {
-            let members = power_of_two_below(useful.min(needed.max(per_run.min(32))).min(BLOCK));
+            // Many short waves of blocks leave less of the GPU idle at the end than a few long ones.
+            let for_waves =
+                (WAVES * needed).min(self.run.len * self.launch.operands[1].dtype.size() / BYTES_PER_THREAD);
+            let members = power_of_two_below(useful.min(needed.max(per_run.min(32)).max(for_waves)).min(BLOCK));
             (members, (BLOCK / members).min(results.next_multiple_of(32usize.div_ceil(members))))
         } else {
             let members = useful.min(needed).min(BLOCK / results.min(32));

@@ -71,7 +71,7 @@ fn ln_factorial(k: f64) -> f64 {
 
 #[test]
 fn log_factorials_are_accurate() {
-    for k in (0..3000).map(f64::from).chain((4..300).map(|power| 1.2345 * 10f64.powi(power)).map(f64::floor)) {
+    for k in (0..3000).map(f64::from).chain((4..300).map(|power| 1.2345 * libm::exp10(power.into())).map(f64::floor)) {
         let (got, expected) = (log_factorial(Value::<OneLane, f64>::splat(k)).get(), ln_factorial(k));
         assert!(got.to_bits().abs_diff(expected.to_bits()) <= 3, "ln {k}! is {expected}, not {got}");
     }

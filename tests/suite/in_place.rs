@@ -98,4 +98,7 @@ fn a_users_slice_is_borrowed_and_never_written_unasked() {
     view.in_place().neg();
     view.write_into(ViewMut::from_slice(&mut results, [2, 2], &cpu()).unwrap().t()).mul(2);
     assert_eq!((elements, results), ([1, 2, 3, 4], [-2, -6, -4, -8]));
+    let whole = ViewMut::from_slice(&mut results, [2, 2], &cpu()).unwrap();
+    assert_eq!(whole.into_slice().unwrap(), [-2, -6, -4, -8]);
+    assert!(ViewMut::from_slice(&mut results, [2, 2], &cpu()).unwrap().t().into_slice().is_none());
 }

@@ -70,6 +70,47 @@ fn integers_wrap_and_divide_as_in_rust(device: &Device) {
     }
 }
 
+/// Multiples of the divisor and their neighbours, where a quotient rounds, with quotients of every size.
+fn quotients_and_remainders_are_exact(device: &Device) {
+    let rng = &mut fastrand::Rng::with_seed(3);
+    macro_rules! check_against {
+        ($pairs:expr, $op:ident, $exact:expr) => {{
+            let (x, y): (Vec<_>, Vec<_>) = $pairs.iter().copied().unzip();
+            let expected = $pairs.iter().map(|&(x, y)| $exact(x, y)).collect();
+            let [x, y, expected] =
+                [x, y, expected].map(|list| NDArray::from_vec(list, [$pairs.len()], device).unwrap());
+            assert_same(&Pairwise::$op(&x, &y), &expected, 0.0, stringify!($op));
+        }};
+    }
+    macro_rules! floats {
+        ($($T:ident)*) => {$(
+            let mut pairs = vec![(-0.0, 1.0), (-6.0, 3.0), (1.0, $T::INFINITY), ($T::MAX, 0.3), (1.0, 0.0), ($T::NAN, 1.0)];
+            for (bits, scale) in (0..60).flat_map(|bits| [1.0, $T::MIN_POSITIVE / 8.0].map(|scale| (bits, scale))) {
+                for _ in 0..40 {
+                    let y = (rng.f64() * 4.0 - 2.0) as $T * scale;
+                    let x = y * rng.i64(-1 << bits..=1 << bits) as $T;
+                    pairs.extend([x.next_down(), x, x.next_up()].map(|x| (x, y)));
+                }
+            }
+            check_against!(pairs, rem, |x: $T, y: $T| x % y);
+        )*};
+    }
+    macro_rules! integers {
+        ($($T:ident)*) => {$(
+            let mut pairs = vec![($T::MIN, !0), ($T::MAX, 1), ($T::MAX, $T::MAX), ($T::MAX - 1, $T::MAX)];
+            for shift in (0..32).cycle().take(2000) {
+                let y = Some(rng.$T(..) >> shift).filter(|&y| y != 0).unwrap_or(1);
+                let x = rng.$T(..).wrapping_div(y).wrapping_mul(y);
+                pairs.extend([x.wrapping_sub(1), x, x.wrapping_add(1)].map(|x| (x, y)));
+            }
+            check_against!(pairs, div, $T::wrapping_div);
+            check_against!(pairs, rem, $T::wrapping_rem);
+        )*};
+    }
+    floats!(f32 f64);
+    integers!(i32 u32);
+}
+
 fn casts_are_rusts(device: &Device) {
     let x = array([-1.9, 300.0, NAN, -INF, 3e9, 1e19], device);
     check!(x.cast::<u8>(), [0, 255, 0, 0, 255, 255]);
@@ -83,6 +124,12 @@ fn casts_are_rusts(device: &Device) {
         array([2049.0f32, 2051.0, 1e-7, 1e5], device).cast::<f16>().cast::<f32>(),
         [2048.0, 2052.0, 2f32.powi(-23), INF]
     );
+}
+
+fn a_nan_with_a_low_payload_stays_nan_in_bf16(device: &Device) {
+    let x = NDArray::full([100], f32::from_bits(0x7f80_0001), device).unwrap();
+    assert!(x.cast::<bf16>().is_nan().all(..).item().unwrap());
+    assert!(x.lazy().cast::<bf16>().eval().unwrap().is_nan().all(..).item().unwrap());
 }
 
 fn operators_take_scalars_on_either_side(device: &Device) {
@@ -228,7 +275,9 @@ on_each_backend!(
     exact_functions,
     parameters_of_16_bit_floats,
     integers_wrap_and_divide_as_in_rust,
+    quotients_and_remainders_are_exact,
     casts_are_rusts,
+    a_nan_with_a_low_payload_stays_nan_in_bf16,
     operators_take_scalars_on_either_side,
     broadcast_ops_span_the_given_axes,
     reductions,

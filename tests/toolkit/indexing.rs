@@ -46,6 +46,8 @@ fn scatters_take_repeats_in_order(device: &Device) {
         ([1, 40, 1100], 3),
         ([1, 3, 2], 270_000),
         ([3, 50, 1], 2500),
+        ([1, 300, 1], 140_000),
+        ([1, 50, 70], 60),
     ];
     for (dtype, (shape, count)) in DType::ALL.into_iter().flat_map(|dtype| cases.map(|case| (dtype, case))) {
         let (spread, data) = ([shape[0], count, shape[2]], if dtype.is_float() { Data::Tame } else { Data::Wild });
@@ -76,6 +78,22 @@ fn scatters_take_repeats_in_order(device: &Device) {
             );
             assert!(literals(&added) == literals(&x.scatter_add(&at, &values, 1).unwrap()), "{label} does not repeat");
         }
+    }
+}
+
+/// Enough values for a GPU's threads to take several columns each. The sums are whole numbers.
+fn many_rows_are_added_to_a_small_target(device: &Device) {
+    let rng = &mut Rng::with_seed(3);
+    for ([outer, len, inner], count) in [([1, 100, 7], 610_000), ([2, 9, 300], 7100)] {
+        let ((at, places), x) = (indices(rng, count, len, device), counting(&[outer, len, inner], device));
+        let values = counting(&[outer, count, inner], device) % 11;
+        let mut sums = x.to_vec().unwrap();
+        for (row, values) in values.to_vec().unwrap().chunks(inner).enumerate() {
+            let start = (row / count * len + places[row % count]) * inner;
+            sums[start..].iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
+        }
+        let added = x.cast::<f32>().scatter_add(&at, values.cast::<f32>(), 1).unwrap();
+        assert!(added.iter().unwrap().eq(sums.iter().map(|&sum| sum as f32)), "{count} into {len} rows");
     }
 }
 
@@ -159,6 +177,7 @@ fn masks_assign_and_find(device: &Device) {
 on_each_backend!(
     takes_copy_bits_from_any_layout,
     scatters_take_repeats_in_order,
+    many_rows_are_added_to_a_small_target,
     updates_in_place_reach_only_their_view,
     an_index_out_of_range_is_an_error_that_loses_nothing,
     masks_pick_in_c_order,

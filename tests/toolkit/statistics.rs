@@ -68,6 +68,7 @@ fn activations_follow_their_definitions(device: &Device) {
     relative(x.elu(2.0), |x| if x < 0.0 { 2.0 * libm::expm1(x) } else { x });
     relative(x.gelu(), |x| x * libm::erfc(-x * FRAC_1_SQRT_2) / 2.0);
     relative(x.lazy().swish().eval().unwrap(), |x| x / (1.0 + libm::exp(-x)));
+    relative(x.log_sigmoid(), |x| -libm::log1p(libm::exp(-x)));
     let edges = array([-INF, INF, f64::NAN], device);
     for got in [edges.relu(), edges.gelu(), edges.swish()] {
         check!(got + 0.0, [0.0, INF, f64::NAN]);

@@ -82,6 +82,9 @@ KERNEL {
     // Interleaved lines take turns, so that they share their cache lines.
     const u32 tiles = args.tiles, inner = args.inner, ticket = tiles > 1 ? draw_ticket(args.ticket) : blockIdx.x;
     const u32 column = ticket % inner, tile = ticket / inner % tiles, outer = ticket / inner / tiles;
+    // Main memory works on a later tile while this one waits for its prefix.
+    const u64 later = outer * args.len + (((u64)tile + 128) * BLOCK + threadIdx.x) * (4 * UNROLL);
+    if (inner == 1 && later < args.lines * args.len) asm("prefetch.global.L2 [%0];" ::"l"(args.input + later * sizeof(Bits)));
     const Part<UNROLL> part(args, outer * args.len * inner + column, ((u64)tile * WARPS + own_warp()) * (128 * UNROLL));
     Marked* const entries = array<Marked>(args.entries) + ((u64)outer * inner + column) * 2 * tiles * STATE_WORDS;
     part.write(args, before_warp(part.total, entries, tile, tiles));

@@ -1,4 +1,4 @@
-// What the scatters share. With VARIANT 1 values are added, and else each replaces the one before.
+// What the scatters share. With VARIANT 0 each value replaces the one before, and else they are added.
 
 struct Scatter {
   u64 target, indices, values, constant;  // without values, each is the constant
@@ -17,5 +17,5 @@ typedef u64 Sum;
 
 INLINE Sum term(Bits x) { return Element::value(x); }
 INLINE Sum nothing() { return -(Sum)0; }
-INLINE Sum combined(Sum earlier, Sum later) { return VARIANT == 1 ? earlier + later : later; }
-INLINE void apply(Bits* element, Sum sum) { *element = Element::bits(VARIANT == 1 ? term(*element) + sum : sum); }
+INLINE Sum combined(Sum earlier, Sum later) { return VARIANT == 0 ? later : earlier + later; }
+INLINE void apply(Bits* element, Sum sum) { *element = Element::bits(combined(term(*element), sum)); }

@@ -1,58 +1,91 @@
-// A scatter with a thread for each element of the target and each chunk of BLOCK * UNROLL indices. A block marks which
-// of those indices name each of its rows. The last block to arrive adds up the chunks' sums in order.
+// A scatter with a thread for each element of the target, or with VARIANT 2 for four of a row, and each span of indices.
+// A block takes a chunk of its span at a time, and marks which of those indices name each of its rows. The last block to
+// arrive adds up the spans' sums in order.
 
 struct Args : Scatter {
+  u64 initial;
+  u64 span, chunk;  // a chunk is whole groups of 1024 indices, and at most BLOCK of those for all rows of a block
   u64 sums, tickets;
 };
 
 KERNEL {
-  enum { CHUNK = BLOCK * UNROLL, WORDS = CHUNK / 32 };
-  __shared__ u32 marks[WORDS * BLOCK];
-  const u32 own = own_thread(), inner = args.inner, len = args.len, size = args.outer * len * inner;
-  const u32 first_row = blockIdx.x * BLOCK / inner, rows = min((blockIdx.x * BLOCK + BLOCK - 1) / inner - first_row + 1, len);
-  const u32 start = blockIdx.y * CHUNK, count = min((u32)args.count - start, CHUNK), first_index = first_row % len;
+  enum { COLUMNS = VARIANT == 2 ? 4 : 1, AT_ONCE = VARIANT == 2 ? 4 : 8, SPANS = VARIANT == 2 ? 4 : 22 };
+  // For each row, a bit for each index, and a bit for each word of those that is not zero.
+  __shared__ u32 marks[32 * BLOCK], marked_words[BLOCK];
+  const u32 inner = args.inner, len = args.len, size = args.outer * len * inner, lanes = (inner + COLUMNS - 1) / COLUMNS;
+  const u32 first_row = blockIdx.x * BLOCK / lanes, rows = min((blockIdx.x * BLOCK + BLOCK - 1) / lanes - first_row + 1, len);
+  const u32 row = (u32)own_thread() / lanes, column = (u32)own_thread() % lanes * COLUMNS, own = row * inner + column;
+  const u32 first_index = first_row % len;
   const auto slot_of = [=](u32 index) { return index >= first_index ? index - first_index : index + len - first_index; };
-  i64 index[UNROLL];
-  UNROLLED for (int u = 0; u < UNROLL; u++) index[u] = array<i64>(args.indices)[start + min(u * BLOCK + threadIdx.x, count - 1)];
-  ROLLED for (u32 at = threadIdx.x; at < WORDS * rows; at += BLOCK) marks[at] = 0;
-  __syncthreads();
-  UNROLLED for (int u = 0; u < UNROLL; u++) {
-    const u32 at = u * BLOCK + threadIdx.x;
-    const u64 named = from_start(index[u], len);
-    if (named >= len) report(args.flags, INDEX_OUT_OF_RANGE);
-    else if (at < count && slot_of(named) < rows) atomicOr(marks + at / 32 * rows + slot_of(named), 1u << at % 32);
-  }
-  __syncthreads();
-
+  const u32 slot = slot_of(row % len);
+  const u64 end = min((blockIdx.y + 1) * args.span, args.count);
   const bool exists = own < size;
-  const u32 slot = slot_of(own / inner % len);
-  const u64 first = (own / inner / len * args.count + start) * inner + own % inner;
-  u32 marked_words = 0;
-  UNROLLED for (u32 word = 0; word < WORDS; word++) marked_words |= (u32)(marks[word * rows + slot] != 0) << word;
-  const bool is_hit = exists && marked_words != 0;
-  Sum sum = nothing();
-  // Four values are asked for at a time.
-  ROLLED for (u32 word = 0, bits = 0; exists && (marked_words | bits) != 0;) {
-    Bits value[4];
-    bool is_there[4];
-    UNROLLED for (int i = 0; i < 4; i++) {
-      if (bits == 0 && marked_words != 0) {
-        word = __ffs(marked_words) - 1, marked_words &= marked_words - 1, bits = marks[word * rows + slot];
+  const auto has = [=](int at) { return at == 0 || column + at < inner; };
+  bool is_hit = false, is_outside = false;
+  if (exists) asm("prefetch.global.L1 [%0];" ::"l"(args.initial + own * sizeof(Bits)));
+  Sum sum[COLUMNS];
+  UNROLLED for (int at = 0; at < COLUMNS; at++) sum[at] = nothing();
+  ROLLED for (u64 start = blockIdx.y * args.span; start < end; start += args.chunk) {
+    const u32 count = min(end - start, args.chunk), groups = (count + 1023) / 1024;
+    const i64* const indices = array<i64>(args.indices) + start + threadIdx.x;
+    i64 index[UNROLL];
+    UNROLLED for (int u = 0; u < UNROLL; u++) index[u] = u * BLOCK + threadIdx.x < count ? indices[u * BLOCK] : 0;
+    __syncthreads();
+    marked_words[threadIdx.x] = 0;
+    ROLLED for (u32 at = threadIdx.x; at < 32 * groups * rows; at += BLOCK) marks[at] = 0;
+    __syncthreads();
+    UNROLLED for (int u = 0; u < UNROLL; u++) {
+      const u32 at = u * BLOCK + threadIdx.x;
+      const u64 named = from_start(index[u], len);
+      is_outside |= named >= len;
+      if (named < len && at < count && slot_of(named) < rows) {
+        atomicOr(marks + at / 32 * rows + slot_of(named), 1u << at % 32);
+        atomicOr(marked_words + at / 1024 * rows + slot_of(named), 1u << at / 32 % 32);
       }
-      is_there[i] = bits != 0;
-      if (is_there[i]) value[i] = args.value(first + (u64)(32 * word + __ffs(bits) - 1) * inner);
-      bits &= bits - 1;
     }
-    UNROLLED for (int i = 0; i < 4; i++) sum = is_there[i] ? combined(sum, term(value[i])) : sum;
+    __syncthreads();
+
+    const u64 first = (row / len * args.count + start) * inner + column;
+    ROLLED for (u32 group = 0, words = 0, word = 0, bits = 0; exists && (group < groups || (words | bits) != 0);) {
+      Bits value[AT_ONCE][COLUMNS];
+      bool is_there[AT_ONCE];
+      UNROLLED for (int i = 0; i < AT_ONCE; i++) {
+        if ((words | bits) == 0 && group < groups) words = marked_words[group++ * rows + slot];
+        if (bits == 0 && words != 0) word = 32 * group + __ffs(words) - 33, words &= words - 1, bits = marks[word * rows + slot];
+        is_hit |= is_there[i] = bits != 0;
+        const u64 place = first + (u64)(32 * word + __ffs(bits) - 1) * inner;
+        UNROLLED for (int at = 0; at < COLUMNS; at++) if (is_there[i] && has(at)) value[i][at] = args.value(place + at);
+        bits &= bits - 1;
+      }
+      UNROLLED for (int i = 0; i < AT_ONCE; i++) {
+        UNROLLED for (int at = 0; at < COLUMNS; at++) if (is_there[i]) sum[at] = combined(sum[at], term(value[i][at]));
+      }
+    }
   }
-  if (VARIANT == 1 && gridDim.y > 1) {
+  if (is_outside) report(args.flags, INDEX_OUT_OF_RANGE);
+  if (VARIANT != 0 && gridDim.y > 1) {
     Sum* const sums = array<Sum>(args.sums) + own;
-    if (exists) sums[(u64)blockIdx.y * size] = sum;
-    if (!arrives_last(exists, args.tickets, gridDim.y) || !exists) return;
-    sum = nothing();
-    _Pragma("unroll 16") for (u32 chunk = 0; chunk < gridDim.y; chunk++) sum += __ldcg(sums + (u64)chunk * size);
-  } else if (!is_hit) {
-    return;
+    UNROLLED for (int at = 0; at < COLUMNS; at++) {
+      if (exists && has(at)) sums[(u64)blockIdx.y * size + at] = sum[at];
+      sum[at] = nothing();
+    }
+    if (!arrives_last(exists, args.tickets, gridDim.y)) return;
+    ROLLED for (u32 first = 0; exists && first < gridDim.y; first += SPANS) {
+      Sum part[SPANS][COLUMNS];
+      UNROLLED for (int i = 0; i < SPANS; i++) {
+        const Sum* const place = sums + min(first + i, gridDim.y - 1) * size;
+        UNROLLED for (int at = 0; at < COLUMNS; at++) part[i][at] = __ldcg(place + (has(at) ? at : 0));
+      }
+      UNROLLED for (int i = 0; i < SPANS; i++) {
+        UNROLLED for (int at = 0; at < COLUMNS; at++) sum[at] += first + i < gridDim.y ? part[i][at] : nothing();
+      }
+    }
+    is_hit = true;
   }
-  apply(array<Bits>(args.target) + own, sum);
+  UNROLLED for (int at = 0; at < COLUMNS; at++) {
+    if (!exists || !has(at) || (!is_hit && args.initial == args.target)) return;
+    Bits element = array<Bits>(args.initial)[own + at];
+    if (is_hit) apply(&element, sum[at]);
+    array<Bits>(args.target)[own + at] = element;
+  }
 }

@@ -1,6 +1,6 @@
 //! The launches that indexing, sorting and scans are composed of.
 
-use super::{Address, DeliverLaunch, Nest, Operand, SparseProductLaunch, SparseRows};
+use super::{Address, Axis, DeliverLaunch, MapLaunch, Nest, Operand, SparseProductLaunch, SparseRows};
 use crate::DType;
 use crate::kernel::Scan;
 
@@ -29,8 +29,8 @@ impl ToolkitLaunch {
         }
         match self {
             Self::Gather(GatherLaunch { operands, .. }) => operands.iter_mut().map(|own| &mut own.address).collect(),
-            Self::Scatter(ScatterLaunch { target, indices, values, .. }) => {
-                vec![&mut target.address, indices, &mut values.address]
+            Self::Scatter(ScatterLaunch { target, initial, indices, values, .. }) => {
+                vec![&mut target.address, initial, indices, &mut values.address]
             }
             Self::Compress(CompressLaunch { output, source, mask, .. }) => {
                 [&mut output.address, mask].into_iter().chain(source).collect()
@@ -81,6 +81,8 @@ pub struct GatherLaunch {
 pub struct ScatterLaunch {
     /// What is updated.
     pub target: Operand,
+    /// Where the elements are that it starts with: at its own address, or apart from it.
+    pub initial: Address,
     /// Its shape.
     pub lines: Lines,
     /// Where the indices are.
@@ -91,6 +93,19 @@ pub struct ScatterLaunch {
     pub values: Operand,
     /// Whether they are added.
     pub adds: bool,
+}
+
+impl ScatterLaunch {
+    /// The launch that gives the target its initial elements, unless it has them.
+    pub fn initial_copy(&self) -> Option<MapLaunch> {
+        let (Lines { outer, len, inner }, dtype) = (self.lines, self.target.dtype.bits());
+        (self.initial != self.target.address).then(|| MapLaunch {
+            kernel: crate::ops::convert::copy(dtype),
+            operands: [self.target.address, self.initial].map(|address| Operand { dtype, address, constant: None })[..]
+                .into(),
+            axes: [Axis { len: outer * len * inner, strides: [1, 1][..].into() }].into_iter().collect(),
+        })
+    }
 }
 
 /// Copies the elements at which a mask is true.

@@ -26,8 +26,9 @@ macro_rules! slopes {
         )*
 
         pub(super) fn named<E: Executor, T: Real>(name: &str) -> Option<Chain<E, T>> {
-            match name {
-                $(stringify!($name) => Some($name),)*
+            // An op's name may lack the underscores of its method.
+            match name.replace('_', "") {
+                $(name if name == stringify!($name).replace('_', "") => Some($name),)*
                 _ => None,
             }
         }
@@ -59,6 +60,7 @@ slopes! { y;
     erfc(x) Fading(math::exp(-x * x) * -FRAC_2_SQRT_PI);
     sigmoid(x) Fading(bell(x));
     softplus(x) Fading(math::sigmoid(x));
+    log_sigmoid(x) Fading(math::sigmoid(-x));
     swish(x) Finite(x.mul_add(bell(x), math::sigmoid(x)));
     gelu(x) Finite((x * (FRAC_2_SQRT_PI / SQRT_2)).mul_add(math::exp(x * x * -0.5), math::erfc(x / -SQRT_2)) * 0.5);
     elu(x, alpha)

@@ -88,9 +88,9 @@ pub(crate) fn round_to_f16<E: Executor>(x: Value<E, f32>) -> Value<E, f32> {
     rounded.gt(65504.0).select(Value::splat(f32::INFINITY), rounded).times_sign(x)
 }
 
-/// The nearest bf16, ties to even.
+/// The nearest bf16, ties to even. Its bits are the upper half of the result's.
 #[inline(always)]
-pub(crate) fn round_to_bf16<E: Executor>(x: Value<E, f32>) -> Value<E, f32> {
+pub fn round_to_bf16<E: Executor>(x: Value<E, f32>) -> Value<E, f32> {
     let carried = x.to_bits() + Value::splat(0x7fff) + ((x.to_bits() >> 16) & Value::splat(1));
-    x.is_nan().select(x, Value::from_bits(carried & Value::splat(0xffff_0000)))
+    x.is_nan().select(Value::splat(f32::NAN), Value::from_bits(carried & Value::splat(0xffff_0000)))
 }

@@ -1,11 +1,13 @@
-//! Several light float ops in one loop, with the running value in registers.
+//! Several float ops in one loop, with the running value in registers.
 //!
 //! A loop for each op would read one operand after another and then write, which leaves memory idle in between. A chain
 //! is interpreted anew for every few vectors, so it reads all its operands at once, as a compiled expression would.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
-use super::{MapKernel, prefetch_ahead};
+use super::memory::prefetch_far;
+use super::{MapKernel, stream_bytes};
 use crate::DType;
 use crate::formula::arithmetic::{max, min};
 use crate::lanes::{Isa, OneLane, Real, Target, Value, Vector, per_isa};
@@ -19,7 +21,7 @@ pub enum Action {
     Store,
     /// `y = x`, past the cache. A chain has at most one, and its thread has to fence before the data is read.
     Stream,
-    /// Asks for a later part of `y`, which is in main memory.
+    /// Brings `y`, at any address, into the second-level cache.
     Prefetch,
     /// `x = x + y`
     Add,
@@ -49,6 +51,8 @@ pub enum Action {
     Abs,
     /// `x = √x`
     Sqrt,
+    /// `x = f(x)`, by the loop of the kernel that [`Link::applying`] names.
+    Apply,
 }
 
 impl Action {
@@ -66,6 +70,9 @@ impl Action {
             "neg" => (Self::Neg, Self::Neg),
             "abs" => (Self::Abs, Self::Abs),
             "sqrt" => (Self::Sqrt, Self::Sqrt),
+            _ if kernel.inputs().count() == 1 && kernel.outputs() == kernel.inputs() && !kernel.can_fault() => {
+                (Self::Apply, Self::Apply)
+            }
             _ => return None,
         })
     }
@@ -105,35 +112,62 @@ impl Link {
         Self { code: 2 * action as u32 + u32::from(extent == Extent::One), moves, start, pitch }
     }
 
+    /// [`Action::Apply`] of a kernel for which [`Action::of`] gives that. It is slow on rows of under
+    /// [`SPILL_BYTES`](Self::SPILL_BYTES).
+    #[inline]
+    pub fn applying(kernel: &'static MapKernel) -> Self {
+        Self::new(Action::Apply, Extent::Spill, std::ptr::from_ref(kernel).cast_mut().cast(), 0)
+    }
+
     /// Runs a chain on `rows` rows of `len` elements of f32 or f64, and uses the links up.
     ///
     /// # Safety
-    /// The machine has `isa`. Each operand is as its extent says, and a run that is stored overlaps no other.
+    /// The machine has `isa`. Each operand is as its extent says, each kernel is of that dtype, and a run
+    /// that is stored overlaps no other.
     #[inline]
     pub unsafe fn run(isa: Isa, dtype: DType, (rows, len): (usize, usize), links: &mut [Link]) {
-        type Entries = [unsafe fn(usize, usize, &mut [Link]); 4];
+        type Entries = [unsafe fn(Isa, usize, usize, &mut [Link]); 4];
         const SINGLE: Entries = per_isa!(X => entry::<f32, X, <X as Target>::Lanes<f32, 8>>);
         const DOUBLE: Entries = per_isa!(X => entry::<f64, X, <X as Target>::Lanes<f64, 4>>);
         // SAFETY: as the caller promises.
-        unsafe { (if dtype == DType::F32 { &SINGLE } else { &DOUBLE })[isa as usize](rows, len, links) }
+        unsafe { (if dtype == DType::F32 { &SINGLE } else { &DOUBLE })[isa as usize](isa, rows, len, links) }
+    }
+}
+
+#[repr(align(64))]
+struct Spill(MaybeUninit<[u8; Link::SPILL_BYTES]>);
+
+impl Spill {
+    const EMPTY: Self = Self(MaybeUninit::uninit());
+
+    #[inline(always)]
+    fn start<T>(&mut self) -> *mut T {
+        self.0.as_mut_ptr().cast()
     }
 }
 
 /// `Wide` has eight registers, which pay for the jump of a link.
-unsafe fn entry<T: Real, X: Target, Wide: Vector>(rows: usize, len: usize, links: &mut [Link]) {
-    // SAFETY: see `Link::run`. Each sweep gets at least one vector.
+unsafe fn entry<T: Real, X: Target, Wide: Vector>(isa: Isa, rows: usize, len: usize, links: &mut [Link]) {
+    // SAFETY: see `Link::run`. Each sweep is empty, or ends at least one vector into the row.
     X::enter(inlined!(move || unsafe {
-        let streamed = links.iter().position(|link| link.code == 2 * Action::Stream as u32);
+        let find = |action: Action| links.iter().position(|link| link.code == 2 * action as u32);
+        let (streamed, narrow) = (find(Action::Stream), X::Lanes::<T, 1>::LANES);
+        // A short rest takes less time in narrow vectors than in one more that is wide.
+        let has_short_rest = len % Wide::LANES <= Wide::LANES / 3 && streamed.or(find(Action::Apply)).is_none();
+        let wide = if len < Wide::LANES || has_short_rest { len - len % Wide::LANES } else { len };
         for _ in 0..rows {
-            if len >= Wide::LANES {
-                // The second vector moves back to start on a cache line of what is streamed.
-                let is_wide = Wide::LANES * size_of::<T>() >= 64;
-                let overlap = streamed.filter(|_| is_wide).map_or(0, |at| links[at].start.addr() % 64 / size_of::<T>());
-                sweep::<T, Wide>(len, overlap, links);
-            } else if len >= X::Lanes::<T, 1>::LANES {
-                sweep::<T, X::Lanes<T, 1>>(len, 0, links);
+            // The second vector moves back to start on a cache line of what is streamed.
+            let streamed = streamed.filter(|_| Wide::LANES * size_of::<T>() >= 64);
+            sweep::<T, Wide>(
+                isa,
+                0..wide,
+                streamed.map_or(0, |at| links[at].start.addr() % 64 / size_of::<T>()),
+                links,
+            );
+            if len >= narrow {
+                sweep::<T, X::Lanes<T, 1>>(isa, wide..len, 0, links);
             } else {
-                sweep::<T, OneLane>(len, 0, links);
+                sweep::<T, OneLane>(isa, wide..len, 0, links);
             }
             links.iter_mut().for_each(|link| link.start = link.start.wrapping_offset(link.pitch));
         }
@@ -141,9 +175,9 @@ unsafe fn entry<T: Real, X: Target, Wide: Vector>(rows: usize, len: usize, links
 }
 
 #[inline(always)]
-unsafe fn sweep<T: Real, E: Vector>(len: usize, mut overlap: usize, links: &[Link]) {
+unsafe fn sweep<T: Real, E: Vector>(isa: Isa, part: Range<usize>, mut overlap: usize, links: &[Link]) {
     const { assert!(E::LANES * size_of::<T>() <= Link::SPILL_BYTES) };
-    let mut next = 0;
+    let (mut next, len) = (part.start, part.end);
     while next < len {
         // The last vector moves back to end with the data, and recomputes what it overlaps.
         let (at, mut x) = (next.min(len - E::LANES), Value::<E, T>::of(0));
@@ -177,8 +211,8 @@ unsafe fn sweep<T: Real, E: Vector>(len: usize, mut overlap: usize, links: &[Lin
                 actions! {
                     Load |y| x = y(),
                     Store |_| E::store(place, x),
-                    Stream |_| stream(place, x, new.clone()),
-                    Prefetch |_| (0..E::LANES).step_by(64 / size_of::<T>()).for_each(|at| prefetch_ahead(place.add(at))),
+                    Stream |_| stream(isa, place, x, new.clone()),
+                    Prefetch |_| (0..E::LANES).step_by(64 / size_of::<T>()).for_each(|at| prefetch_far(place.wrapping_add(at))),
                     Add |y| x = x + y(),
                     Sub |y| x = x - y(),
                     Rsub |y| x = y() - x,
@@ -193,6 +227,7 @@ unsafe fn sweep<T: Real, E: Vector>(len: usize, mut overlap: usize, links: &[Lin
                     Neg |_| x = -x,
                     Abs |_| x = x.abs(),
                     Sqrt |_| x = x.sqrt(),
+                    Apply |_| x = apply(isa, &*place.cast(), x),
                 }
             }
         }
@@ -200,26 +235,32 @@ unsafe fn sweep<T: Real, E: Vector>(len: usize, mut overlap: usize, links: &[Lin
     }
 }
 
-/// Streams the `new` lanes. One ordinary store among streamed ones would hold them all up while it fetches its line.
 #[inline(always)]
-unsafe fn stream<T: Real, E: Vector>(to: *mut T, x: Value<E, T>, new: Range<usize>) {
+unsafe fn apply<T: Real, E: Vector>(isa: Isa, kernel: &MapKernel, x: Value<E, T>) -> Value<E, T> {
+    let [mut input, mut output] = [Spill::EMPTY; 2];
+    // SAFETY: a spill has room for all lanes, and the caller sees to the kernel's types.
+    unsafe {
+        E::store(input.start(), x);
+        kernel.run(isa, E::LANES, &[output.start(), input.start()], 0);
+        E::load(output.start())
+    }
+}
+
+/// Streams the `new` lanes.
+#[inline(always)]
+unsafe fn stream<T: Real, E: Vector>(isa: Isa, to: *mut T, x: Value<E, T>, new: Range<usize>) {
     // SAFETY: the caller provides room for all lanes, which a spill also has.
     unsafe {
         if new.len() == E::LANES && to.addr().is_multiple_of(64) {
             return E::stream(to, x);
         }
-        #[cfg(target_arch = "x86_64")]
-        if E::LANES * size_of::<T>() >= 64 {
-            let mut spill = std::mem::MaybeUninit::<[u64; Link::SPILL_BYTES / 8]>::uninit();
-            E::store(spill.as_mut_ptr().cast(), x);
-            for word in new.start * size_of::<T>() / 4..new.end * size_of::<T>() / 4 {
-                std::arch::x86_64::_mm_stream_si32(
-                    to.cast::<i32>().add(word),
-                    spill.as_ptr().cast::<i32>().add(word).read(),
-                );
-            }
-            return;
-        }
-        E::store(to, x)
+        let mut spill = Spill::EMPTY;
+        E::store(spill.start(), x);
+        stream_bytes(
+            isa,
+            spill.start::<T>().add(new.start).cast(),
+            to.add(new.start).cast(),
+            new.len() * size_of::<T>(),
+        );
     }
 }

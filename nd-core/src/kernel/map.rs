@@ -208,11 +208,11 @@ unsafe fn entry<F: Formula, X: Target>(len: usize, operands: &[*mut u8], fixed: 
     // SAFETY: see `MapKernel::run`, which also sees to the least length.
     X::enter(inlined!(move || unsafe {
         if const { !runs_on_vectors::<F>() } {
-            sweep::<F, OneLane>(len, operands, 0)
+            sweep::<F, OneLane, OneLane>(len, operands, 0)
         } else if const { F::Inputs::DTYPES.leads_wide() } {
-            sweep::<F, X::Lanes<f64, 2>>(len, operands, fixed)
+            sweep::<F, X::Lanes<f64, 2>, X::Lanes<f64, 1>>(len, operands, fixed)
         } else {
-            sweep::<F, X::Lanes<f32, 4>>(len, operands, fixed)
+            sweep::<F, X::Lanes<f32, 4>, X::Lanes<f32, 1>>(len, operands, fixed)
         }
     }))
 }
@@ -232,35 +232,65 @@ unsafe fn bf16_entry<F: Formula, X: Target>(len: usize, operands: &[*mut u8], _:
     Faults::NONE
 }
 
-#[inline(always)]
-unsafe fn sweep<F: Formula, E: Vector>(len: usize, operands: &[*mut u8], fixed: u32) -> Faults {
-    let outputs = const { F::Outputs::DTYPES.count() };
-    let count = outputs + const { F::Inputs::DTYPES.count() };
-    let starts = local(count, inlined!(|at| operands[at]));
-    let moves = local(count, inlined!(|at| (fixed >> at & 1) as isize - 1));
-    let mut scope = Scope::<E>::all();
-    // Where stores are the limit, the second vector moves back to start on a cache line.
-    let aligns = F::STRAIGHT && E::LANES >= 16 && len >= 4 * E::LANES;
-    let (mut next, mut overlap) =
-        (0, if aligns { starts[0].addr() % 64 / const { F::Outputs::DTYPES.get(0).size() } } else { 0 });
-    while next < len {
-        // The last vector moves back to end with the data, and recomputes what it overlaps.
-        let at = if const { E::LANES == 1 } { next } else { next.min(len - E::LANES) } as isize;
+/// The operands of a loop. An input moves if all bits of its entry in `moves` are set.
+struct Run {
+    starts: [*mut u8; DTypes::CAPACITY],
+    moves: [isize; DTypes::CAPACITY],
+}
+
+impl Run {
+    /// # Safety
+    /// All lanes from `at` lie within the operands.
+    #[inline(always)]
+    unsafe fn apply<F: Formula, E: Vector>(&self, scope: &mut Scope<E>, at: usize) {
+        let (Self { starts, moves }, outputs, at) = (self, const { F::Outputs::DTYPES.count() }, at as isize);
         if const { !F::STRAIGHT && E::LANES > 1 } {
             // Arithmetic this long leaves the processor no room to run ahead to the next loads by itself.
-            for input in outputs..count {
+            for input in outputs..outputs + const { F::Inputs::DTYPES.count() } {
                 let size = const { F::Outputs::DTYPES.then(F::Inputs::DTYPES) }.get(input).size();
                 let next = starts[input].wrapping_offset((at & moves[input]) * size as isize);
                 (0..E::LANES * size).step_by(64).for_each(|line| prefetch_ahead(next.wrapping_add(line)));
             }
         }
-        // SAFETY: all lanes from `at` lie within `len`.
+        // SAFETY: as the caller promises.
         unsafe {
-            let inputs: Values<E, F::Inputs> =
-                load(Columns::new(&starts, outputs, inlined!(|input| at & moves[input])));
-            store(Columns::new(&starts, 0, inlined!(|_| at)), F::apply(&mut scope, inputs));
+            let inputs: Values<E, F::Inputs> = load(Columns::new(starts, outputs, inlined!(|input| at & moves[input])));
+            store(Columns::new(starts, 0, inlined!(|_| at)), F::apply(scope, inputs));
         }
-        next += E::LANES - std::mem::take(&mut overlap);
+    }
+}
+
+#[inline(always)]
+unsafe fn sweep<F: Formula, E: Vector, Narrow: Vector>(len: usize, operands: &[*mut u8], fixed: u32) -> Faults {
+    let count = const { F::Outputs::DTYPES.count() + F::Inputs::DTYPES.count() };
+    let run = Run {
+        starts: local(count, inlined!(|at| operands[at])),
+        moves: local(count, inlined!(|at| (fixed >> at & 1) as isize - 1)),
+    };
+    let (mut scope, mut next) = (Scope::<E>::all(), 0);
+    // SAFETY: `len` is at least one vector. The last moves back to end with the data, and recomputes what it overlaps.
+    unsafe {
+        if const { F::STRAIGHT && E::LANES > 1 } {
+            // Stores are the limit, so the wide ones are aligned and narrow ones take the edges. None can fault.
+            let (size, mut edges) = (const { F::Outputs::DTYPES.get(0).size() }, Scope::<Narrow>::all());
+            next = run.starts[0].addr().wrapping_neg() % (Narrow::LANES * size).min(64) / size;
+            if next > 0 {
+                run.apply::<F, Narrow>(&mut edges, 0);
+            }
+            while next + E::LANES <= len {
+                run.apply::<F, E>(&mut scope, next);
+                next += E::LANES;
+            }
+            while next < len {
+                run.apply::<F, Narrow>(&mut edges, next.min(len - Narrow::LANES));
+                next += Narrow::LANES;
+            }
+        } else {
+            while next < len {
+                run.apply::<F, E>(&mut scope, if const { E::LANES == 1 } { next } else { next.min(len - E::LANES) });
+                next += E::LANES;
+            }
+        }
     }
     if F::CAN_FAULT { scope.faults() } else { Faults::NONE }
 }

@@ -15,6 +15,7 @@ mod native;
 mod pairs;
 mod reduce;
 mod scan;
+mod stream;
 mod tile;
 
 pub use best_match::MatchTile;
@@ -30,6 +31,7 @@ pub(crate) use native::{NativeLoop, Places, Strip};
 pub use pairs::{PairKernel, PairPrograms, PairTile};
 pub use reduce::{FoldLoops, FoldPrograms, ReduceKernel, Stream, Sweep};
 pub use scan::{Scan, ScanLoops, ScanState};
+pub use stream::stream_bytes;
 pub use tile::{Column, Region, Tile};
 
 /// Makes two references equal if they are to the same kernel. Equal kernels may still differ in that way.

@@ -82,6 +82,20 @@ impl<S: Level, M: Real, const K: usize> Lanes<S, M, K> {
         })
     }
 
+    /// While the quotient is a whole number that a float holds, one fused step leaves the exact remainder, or that
+    /// less the divisor if the division has rounded up. Out of line, so that it costs other primitives no build time.
+    #[inline(never)]
+    fn float_rem<T: Real>(a: Value<Self, T>, b: Value<Self, T>) -> Value<Self, T> {
+        Self::enter(inlined!(|| {
+            let quotient = (a.abs() / b.abs()).trunc();
+            let rest = (-quotient).mul_add(b.abs(), a.abs());
+            (!(quotient.lt((1u64 << T::FRACTION_BITS) as f64) & b.is_finite())).patch(
+                rest.lt(0.0).select(rest + b.abs(), rest).times_sign(a),
+                inlined!(|| Self::per_lane(a, b, inlined!(|a, b| T::binary(Binary::Rem, a, b)))),
+            )
+        }))
+    }
+
     /// Applies what has no instruction to one lane after another, out of line.
     #[inline(never)]
     fn per_lane<T: Compute, U: Compute>(a: Value<Self, T>, b: Value<Self, T>, f: impl Fn(T, T) -> U) -> Value<Self, U> {
@@ -134,6 +148,8 @@ impl<S: Level, M: Real, const K: usize> Executor for Lanes<S, M, K> {
                 return Value(registers::mask_binary::<S, S::mask32s, _>(op, a.0, b.0));
             }
             match op {
+                Binary::Rem if is!(T, F32) => return Self::float_rem::<f32>(a.cast(), b.cast()).cast(),
+                Binary::Rem if is!(T, F64) => return Self::float_rem::<f64>(a.cast(), b.cast()).cast(),
                 Binary::Rem => return Self::per_lane(a, b, inlined!(|a, b| T::binary(Binary::Rem, a, b))),
                 Binary::Div if !is!(T, F32 | F64) => {
                     return Self::per_lane(a, b, inlined!(|a, b| T::binary(Binary::Div, a, b)));

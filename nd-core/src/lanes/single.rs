@@ -1,8 +1,8 @@
 //! The executor with one lane: plain scalars.
 
 use super::{Binary, Bundle, Compare, Compute, Executor, Mask, Numeric, Real, Scope, Unary, Value, Values, Vector};
-use crate::Fault;
 use crate::formula::Formula;
+use crate::{Element, Fault};
 
 /// Runs a formula on one element. It is the portable fallback, and defines what the others must give.
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +32,13 @@ impl Executor for OneLane {
 
     #[inline(always)]
     fn binary<T: Compute>(op: Binary, a: Value<Self, T>, b: Value<Self, T>) -> Value<Self, T> {
+        if op == Binary::Div && const { T::DTYPE.is_integer() && size_of::<T>() == 4 } {
+            // A loop over this becomes vector code, and f64 cannot round such a quotient across a whole number.
+            let quotient = a.0.cast::<f64>() / b.0.cast::<f64>();
+            let quotient = if quotient.is_finite() { quotient } else { 0.0 };
+            // SAFETY: it is within ±2³².
+            return Value(unsafe { quotient.to_int_unchecked::<i64>() }.cast());
+        }
         Value(T::binary(op, a.0, b.0))
     }
 

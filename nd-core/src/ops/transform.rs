@@ -113,4 +113,6 @@ family! {
     /// x, or `value` where it is NaN.
     44 ReplaceNan "replace_nans" replace_nan(value: Scalar<Self::Elem>): Float -> Same,
         straight(x) => x.is_nan().select(value, x);
+    /// The logarithm of the sigmoid, which stays finite where that underflows.
+    45 LogSigmoid "logsigmoid" log_sigmoid(): Float -> Same, vector(x) => -math::softplus(-x);
 }

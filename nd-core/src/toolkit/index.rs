@@ -128,12 +128,25 @@ impl<'a> Scatter<'a> {
 
     /// `target` is in C order without gaps, and may be written.
     pub fn run(&self, target: &Raw) -> Result<()> {
+        self.run_from(target, target)
+    }
+
+    /// The same for a target that starts with the elements of `initial`, which is dense too.
+    fn run_from(&self, initial: &Raw, target: &Raw) -> Result<()> {
         let (lines, count, input) =
             (lines(target.shape(), self.axis), self.indices.layout.len(), self.values.input(target.dtype)?);
         let (values, indices) = (input.operand(target.dtype), self.indices.address());
         let values = crate::backend::Operand { dtype: target.dtype, ..values };
-        let scatter = ScatterLaunch { target: target.operand(), lines, indices, count, values, adds: self.adds };
-        let sources = [target, &self.indices, input.array().unwrap_or(target)];
+        let scatter = ScatterLaunch {
+            target: target.operand(),
+            initial: initial.address(),
+            lines,
+            indices,
+            count,
+            values,
+            adds: self.adds,
+        };
+        let sources = [initial, &self.indices, input.array().unwrap_or(initial)];
         if count == 0 {
             return Ok(());
         }
@@ -144,7 +157,12 @@ impl<'a> Scatter<'a> {
     }
 
     fn run_on_copy(&self, source: &Raw) -> Result<Raw> {
-        let copy = source.copy(Layout::dense(source.shape(), Order::C)?)?;
+        let layout = Layout::dense(source.shape(), Order::C)?;
+        if source.layout.is_dense(Order::C) && self.indices.layout.len() > 0 {
+            let target = Raw::uninit(source.device(), layout, source.dtype)?;
+            return self.run_from(source, &target).map(|()| target);
+        }
+        let copy = source.copy(layout)?;
         self.run(&copy).map(|()| copy)
     }
 

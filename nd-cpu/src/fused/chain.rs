@@ -1,7 +1,7 @@
-//! Turning neighbouring light ops into the links of one chain.
+//! Turning neighbouring ops into the links of one chain.
 
 use nd_core::backend::{Node, Work};
-use nd_core::kernel::Action;
+use nd_core::kernel::{Action, MapKernel};
 
 /// The most ops in a chain, and so the most spills.
 pub(super) const LONGEST: usize = 32;
@@ -16,11 +16,14 @@ pub(super) enum Source {
     Output(usize),
     /// The spill of that op of the chain.
     Spill(usize),
+    Kernel(&'static MapKernel),
 }
 
-/// A node's action with the running value as its first operand, and as its last.
-pub(super) fn actions(node: &Node) -> Option<(Action, Action)> {
-    if let Work::Map(kernel) = node.work { Action::of(kernel) } else { None }
+/// A node's action with the running value as its first operand, and as its last. Only chains that `apply` take ops
+/// that have no action of their own.
+pub(super) fn actions(node: &Node, apply: bool) -> Option<(Action, Action)> {
+    let Work::Map(kernel) = node.work else { return None };
+    Action::of(kernel).filter(|&(action, _)| apply || action != Action::Apply)
 }
 
 /// The links that compute these nodes, in order.
@@ -28,14 +31,15 @@ pub(super) fn links(nodes: &[Node], chain: &[usize]) -> Vec<(Action, Source)> {
     let source = |node: usize| chain.iter().position(|&own| own == node).map_or(Source::Input(node), Source::Spill);
     let (mut links, mut running) = (Vec::new(), None);
     for (place, &at) in chain.iter().enumerate() {
-        let (forward, reversed) = actions(&nodes[at]).expect("it is part of a chain");
+        let (forward, reversed) = actions(&nodes[at], true).expect("it is part of a chain");
         let (first, last) = (nodes[at].arguments[0], nodes[at].arguments[nodes[at].arguments.len() - 1]);
         let is_reversed = running == Some(last) && first != last;
         if running != Some(first) && !is_reversed {
             links.push((Action::Load, source(first)));
         }
-        links.push(match nodes[at].arguments.len() {
-            1 => (forward, Source::None),
+        links.push(match (&nodes[at].work, nodes[at].arguments.len()) {
+            (Work::Map(kernel), _) if forward == Action::Apply => (forward, Source::Kernel(kernel)),
+            (_, 1) => (forward, Source::None),
             _ if is_reversed => (reversed, source(first)),
             _ if first == last && forward == Action::Mul => (Action::Square, Source::None),
             _ => (forward, source(last)),

@@ -91,9 +91,10 @@ pub(super) struct Ops {
 }
 
 impl Ops {
-    /// See [`schedule`] for `keeps`. Chains prefetch the operands that are `far`, in main memory.
-    pub fn new(fusion: &Fusion, keeps: bool, far: Vec<bool>) -> Self {
-        let mut list = List { fusion, far, ops: Vec::new(), values: Vec::new(), latest: vec![0; fusion.nodes.len()] };
+    /// See [`schedule`] for `keeps`. Chains prefetch the operands that are `far`, and may [`apply`](chain::actions).
+    pub fn new(fusion: &Fusion, keeps: bool, far: Vec<bool>, apply: bool) -> Self {
+        let mut list =
+            List { fusion, far, apply, ops: Vec::new(), values: Vec::new(), latest: vec![0; fusion.nodes.len()] };
         list.add_level(&schedule(&fusion.nodes, keeps), 0, &[]);
         Self { buffers: list.share_buffers(), ops: list.ops, values: list.values }
     }
@@ -110,6 +111,7 @@ struct List<'a> {
     fusion: &'a Fusion,
     /// Whether each operand has yet to be prefetched.
     far: Vec<bool>,
+    apply: bool,
     ops: Vec<Op>,
     values: Vec<Value>,
     /// The value of each node, or of its first result.
@@ -135,13 +137,13 @@ impl List<'_> {
 
     /// Adds the ops of a level, and gives the values of `results`, which are nodes.
     fn add_level(&mut self, steps: &[Step], level: usize, results: &[usize]) -> NodeList {
-        let fusion = self.fusion;
+        let Self { fusion, apply, .. } = *self;
         let mut chain = Vec::<usize>::new();
         for step in steps {
             // What has no arguments may go before the chain.
             let node = if let Step::Node(at) = *step { Some(&fusion.nodes[at]) } else { None };
             let fits = |node: &Node| {
-                chain::actions(node).is_some()
+                chain::actions(node, apply).is_some()
                     && chain.len() < chain::LONGEST
                     && chain.iter().all(|&at| fusion.nodes[at].dtype == node.dtype)
             };
@@ -149,7 +151,7 @@ impl List<'_> {
                 self.add_chain(&std::mem::take(&mut chain), level);
             }
             match step {
-                Step::Node(at) if node.and_then(chain::actions).is_some() => chain.push(*at),
+                Step::Node(at) if node.is_some_and(|node| chain::actions(node, apply).is_some()) => chain.push(*at),
                 Step::Node(at) => self.add_node(*at, level),
                 Step::Pass { steps, folds } => {
                     let results: NodeList =
@@ -258,7 +260,7 @@ impl List<'_> {
                     self.latest[*node] = self.define(dtype, level, 0);
                     *node = self.latest[*node];
                 }
-                Source::None | Source::Spill(_) => {}
+                Source::None | Source::Spill(_) | Source::Kernel(_) => {}
             }
         }
         self.ops.push(Op::Chain { dtype, links });

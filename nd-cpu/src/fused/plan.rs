@@ -16,6 +16,8 @@ const TILE_BYTES: usize = 8 << 10;
 const CHAIN_TILE_BYTES: usize = 64 << 10;
 /// An operand of this size is taken to be in main memory.
 const FAR_BYTES: usize = 8 << 20;
+/// The shortest rows on which a chain applies other kernels.
+const LONG_ROW: usize = 512;
 /// The longest rows whose values stay from one pass to the next, in the second-level cache.
 const LONGEST_KEPT: usize = 16 << 10;
 /// What an element of a light op costs in the cache, in bytes moved.
@@ -59,6 +61,8 @@ pub(super) struct Plan {
     pub capacity: usize,
     pub widest: usize,
     pub streams: bool,
+    /// Whether the values of level 1 stay between its passes.
+    pub keeps: bool,
 }
 
 /// The innermost axis unless it is short, and else the longest.
@@ -166,8 +170,8 @@ fn has_only(fusion: &Fusion, is_allowed: impl Fn(&Node) -> bool) -> bool {
         && fusion.nodes.iter().all(is_allowed)
 }
 
-fn is_one_chain(fusion: &Fusion) -> bool {
-    fusion.nodes.len() <= chain::LONGEST && has_only(fusion, |node| chain::actions(node).is_some())
+fn is_one_chain(fusion: &Fusion, apply: bool) -> bool {
+    fusion.nodes.len() <= chain::LONGEST && has_only(fusion, |node| chain::actions(node, apply).is_some())
 }
 
 /// Whether it is a light compiled kernel alone, whose tiles would otherwise take longer to set up than to compute.
@@ -187,18 +191,23 @@ impl Plan {
             .iter()
             .filter(|node| node.level >= main && !matches!(node.work, Work::Scalar(_)))
             .map(|node| node.dtype.size());
-        let tile = if is_one_chain(launch) || is_one_call(launch) { CHAIN_TILE_BYTES } else { TILE_BYTES }
+        let is_far = |(at, operand): (usize, &Operand)| {
+            let moving = launch.levels.iter().flatten().filter(|axis| axis.strides[at] != 0);
+            moving.map(|axis| axis.len).fold(operand.dtype.size(), usize::saturating_mul) >= FAR_BYTES
+        };
+        let far: Vec<bool> = launch.operands.iter().enumerate().map(is_far).collect();
+        // A heavy op on a whole tile would leave main memory idle meanwhile.
+        let inner = launch.levels[main].last().expect("a nest has an axis");
+        let mut apply = launch.levels.len() <= 2 && inner.len >= LONG_ROW;
+        let tile = if is_one_chain(launch, apply) || is_one_call(launch) { CHAIN_TILE_BYTES } else { TILE_BYTES }
             / sizes.fold(4, usize::max);
         let (top, levels, keeps) = if main == 0 {
             (Top::elementwise(&launch.levels[0], tile), Vec::new(), false)
         } else {
             Level::all(launch, tile)
         };
-        let is_far = |(at, operand): (usize, &Operand)| {
-            let moving = launch.levels.iter().flatten().filter(|axis| axis.strides[at] != 0);
-            moving.map(|axis| axis.len).fold(operand.dtype.size(), usize::saturating_mul) >= FAR_BYTES
-        };
-        let ops = Ops::new(launch, keeps, launch.operands.iter().enumerate().map(is_far).collect());
+        apply &= levels.iter().all(|level| level.along);
+        let ops = Ops::new(launch, keeps, far, apply);
         let tiles = steps(&top.outer) * top.grid.0 * top.grid.1;
 
         let points = launch.levels[..=main].iter().map(|axes| steps(axes)).product::<usize>();
@@ -221,7 +230,7 @@ impl Plan {
         });
         let capacity = levels.iter().map(|level| level.results * level.items).fold(top.tile.0 * top.tile.1, usize::max);
         let widest = ops.values.iter().map(|value| value.dtype.size()).max().unwrap_or(1);
-        Self { isa, ops, top, levels, tiles, part, work: work(launch), capacity, widest, streams }
+        Self { isa, ops, top, levels, tiles, part, work: work(launch), capacity, widest, streams, keeps }
     }
 
     /// The bytes of the states of a fold with that many results, whose lanes are apart or have been merged.

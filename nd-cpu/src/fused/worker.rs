@@ -16,6 +16,8 @@ use crate::memory::Scratch;
 use crate::stage::{Patch, Streaming, read_bits};
 
 const SPILL_BYTES: usize = chain::LONGEST * Link::SPILL_BYTES;
+/// How far ahead a chain prefetches.
+const PREFETCHED_BYTES: isize = 8 << 10;
 
 /// Where a tile starts in each operand.
 type Offsets = SmallVec<[isize; 16]>;
@@ -296,15 +298,19 @@ impl<'p> Worker<'p> {
         let spill = |spill: usize| self.spills.wrapping_add(spill * Link::SPILL_BYTES);
         for &(action, source) in links {
             let link = match source {
-                Source::Input(value)
-                    if action == Action::Prefetch && self.places[value].start == self.places[value].buffer =>
-                {
-                    continue;
+                Source::Input(value) if action == Action::Prefetch => {
+                    let Place { start, pitch, is_fixed, buffer, .. } = self.places[value];
+                    if is_fixed || start == buffer {
+                        continue;
+                    }
+                    // Rows that are kept have arrived in an earlier pass, and those of the next tile are due.
+                    let ahead = if self.plan.keeps { tile.rows.0 as isize * pitch } else { PREFETCHED_BYTES };
+                    Link::new(action, Extent::Run, start.wrapping_offset(ahead), pitch)
                 }
-                Source::Input(value) if action == Action::Prefetch && self.places[value].is_fixed => continue,
                 Source::Output(value) if streamed == Some(value) => of_value(Action::Stream, value),
                 Source::Input(value) | Source::Output(value) => of_value(action, value),
                 Source::Spill(at) => Link::new(action, Extent::Spill, spill(at), 0),
+                Source::Kernel(kernel) => Link::applying(kernel),
                 Source::None => Link::new(action, Extent::Spill, self.spills, 0),
             };
             bound[count].write(link);

@@ -12,6 +12,7 @@ use nd_core::backend::MatmulLaunch;
 use nd_core::{DType, Result};
 
 use crate::Cpu;
+use crate::loops::keep_rolled;
 use crate::stage::Patch;
 
 /// Up to these, a row of results fits a vector or two, and gemm would spend its time on setting up.
@@ -38,13 +39,6 @@ macro_rules! for_term {
             _ => $($function)::+::<Wrapping<u64>>,
         }
     };
-}
-
-/// Called in a loop whose body is vectors already. It stops the compiler from spreading the loop's rounds over lanes
-/// instead, with gathers that are several times slower.
-#[inline(always)]
-fn keep_rolled() {
-    std::hint::black_box(());
 }
 
 /// The output, x and y of one product.
@@ -85,6 +79,8 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &MatmulLaunch) -> Result<()> {
             return launch.reduce_on(cpu);
         } else if has_vector && !is_small && vector::takes(launch) {
             for_term!(dtype, vector::run)(cpu, launch);
+        } else if has_vector && !is_small && matches!(dtype, DType::F32 | DType::F64) {
+            return launch.reduce_on(cpu);
         } else if is_small || dtype.is_integer() {
             blocks::run(cpu, launch, for_term!(dtype, small::multiply));
         } else if matches!(dtype, DType::F32 | DType::F64) {

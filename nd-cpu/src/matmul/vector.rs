@@ -24,32 +24,32 @@ fn oriented(launch: &MatmulLaunch, offsets: [isize; 3]) -> [Patch; 3] {
     if launch.columns == 1 { [output, x, y.transposed()] } else { [output, y.transposed(), x] }
 }
 
-fn has_contiguous_terms([_, matrix, vector]: &[Patch; 3]) -> bool {
-    matrix.column_stride == 1 && vector.column_stride == 1
-}
-
 /// Whether a product with a vector has a layout for these loops.
 pub(super) fn takes(launch: &MatmulLaunch) -> bool {
-    let patches = oriented(launch, [0; 3]);
-    launch.dtype == launch.dtype.compute() && (has_contiguous_terms(&patches) || patches[1].row_stride == 1)
+    let [_, matrix, _] = oriented(launch, [0; 3]);
+    launch.dtype == launch.dtype.compute() && (matrix.column_stride == 1 || matrix.row_stride == 1)
 }
 
 /// # Safety
 /// The launch is valid, of `T`, and one that this module [`takes`].
 pub(super) unsafe fn run<T: Term>(cpu: &Cpu, launch: &MatmulLaunch) {
-    let (results, is_along) = (launch.rows * launch.columns, has_contiguous_terms(&oriented(launch, [0; 3])));
+    let (results, is_along) = (launch.rows * launch.columns, oriented(launch, [0; 3])[1].column_stride == 1);
     let task = if is_along { TASK_ALONG } else { TASK_ACROSS };
     let each = results.div_ceil(task);
     cpu.team.share(steps(&launch.batch) * each, work(launch), |tasks| {
         for product in tasks.start / each..tasks.end.div_ceil(each) {
             let mut offsets = [0; 3];
             locate(&launch.batch, product, &mut offsets);
-            let [output, matrix, vector] = oriented(launch, offsets);
+            let [output, matrix, mut vector] = oriented(launch, offsets);
             let [first, end] = [tasks.start, tasks.end].map(|at| results.min(at.saturating_sub(product * each) * task));
             let matrix = Patch { start: matrix.row(first), rows: end - first, ..matrix };
             // SAFETY: these results are this thread's, the output is contiguous, and the layout is as each loop needs.
             unsafe {
-                let sums = output.start.cast::<T>().add(first);
+                let (sums, mut dense) = (output.start.cast::<T>().add(first), Vec::new());
+                if is_along && vector.column_stride != 1 {
+                    dense.extend((0..launch.depth).map(|term| vector.transposed().row(term).cast::<T>().read()));
+                    vector.start = dense.as_mut_ptr().cast();
+                }
                 match is_along {
                     true => cpu.isa.enter(inlined!(|| along(sums, matrix, vector))),
                     false => cpu.isa.enter(inlined!(|| across(sums, matrix, vector))),
@@ -74,12 +74,15 @@ unsafe fn along<T: Term>(sums: *mut T, matrix: Patch, vector: Patch) {
             for block in 0..whole / LANES {
                 keep_rolled();
                 let factors = vector.cast::<[T; LANES]>().add(block).read();
-                for at in 0..LINES {
-                    let terms = lines[at].cast::<[T; LANES]>().add(block).read();
+                let next = inlined!(|at: usize| {
+                    let (mut sums, terms) = (partial[at], lines[at].cast::<[T; LANES]>().add(block).read());
                     for lane in 0..LANES {
-                        partial[at][lane] = partial[at][lane] + terms[lane] * factors[lane];
+                        sums[lane] = sums[lane] + terms[lane] * factors[lane];
                     }
-                }
+                    sums
+                });
+                // Not a loop, which the compiler would spread over lanes.
+                partial = [next(0), next(1), next(2), next(3)];
             }
             // Through memory, or the compiler would lay the loop above out to suit the sums below.
             for ((row, line), mut partial) in rows.zip(lines).zip(std::hint::black_box(partial)) {

@@ -1,6 +1,7 @@
 //! Strided copies of elements of one size.
 
 use nd_core::inlined;
+use nd_core::kernel::MapKernel;
 use nd_core::lanes::Isa;
 
 use super::transpose::{Transposable, transpose};
@@ -19,6 +20,16 @@ macro_rules! constant {
     };
 }
 
+/// Fills a kernel's fixed input, with stores as wide as the loads that follow at once.
+///
+/// # Safety
+/// The machine has `isa`, the element is readable, and there is room for its copies.
+#[inline]
+pub(super) unsafe fn repeat<T: Copy>(isa: Isa, element: *const T, copies: *mut [T; MapKernel::MOST_LANES]) {
+    // SAFETY: as the caller promises.
+    unsafe { isa.enter(inlined!(move || copies.write([element.read(); _]))) }
+}
+
 /// # Safety
 /// As [`Patch::load`], for elements of the size of `T`.
 pub(super) unsafe fn gather<T: Transposable>(isa: Isa, patch: Patch, tile: *mut T, pitch: usize) {
@@ -27,7 +38,7 @@ pub(super) unsafe fn gather<T: Transposable>(isa: Isa, patch: Patch, tile: *mut 
     // SAFETY: every loop reads elements of the patch, and writes their places in the tile.
     unsafe {
         if row_stride == 1 && column_stride != 0 && rows.min(columns) >= T::SIDE {
-            return transpose(from, column_stride, tile, pitch, rows, columns);
+            return transpose(isa, from, column_stride, tile, pitch, rows, columns);
         }
         // For AVX-512 the compiler picks gather instructions, which are several times slower than shuffles.
         (if isa == Isa::Avx512 { Isa::Avx2 } else { isa }).enter(inlined!(move || {

@@ -3,8 +3,9 @@
 use std::mem::MaybeUninit;
 
 use half::f16;
+use nd_core::formula::arithmetic::round_to_bf16;
 use nd_core::kernel::prefetch_ahead;
-use nd_core::lanes::Isa;
+use nd_core::lanes::{Isa, OneLane, Value};
 use nd_core::{DType, inlined};
 
 use super::gather::{gather, scatter};
@@ -93,20 +94,15 @@ unsafe fn widen(isa: Isa, dtype: DType, from: *const u16, to: *mut f32, len: usi
     }
 }
 
-/// Rounds to nearest, ties to even, without a branch.
 #[inline(always)]
 fn to_bf16(value: f32) -> u16 {
-    let bits = value.to_bits();
-    let rounded = bits.wrapping_add(0x7fff + (bits >> 16 & 1));
-    ((if value.is_nan() { f32::NAN.to_bits() } else { rounded }) >> 16) as u16
+    (round_to_bf16::<OneLane>(Value::splat(value)).get().to_bits() >> 16) as u16
 }
 
 unsafe fn narrow(isa: Isa, dtype: DType, from: *const f32, to: *mut u16, len: usize) {
     // SAFETY: both runs have `len` elements.
     unsafe {
         match (dtype, isa) {
-            #[cfg(target_arch = "x86_64")]
-            (DType::BF16, Isa::Avx2 | Isa::Avx512) if len >= 16 => avx2::narrow_bf16(from, to, len),
             (DType::BF16, _) => {
                 isa.enter(inlined!(move || (0..len).for_each(|at| *to.add(at) = to_bf16(*from.add(at)))))
             }
@@ -146,26 +142,5 @@ mod avx2 {
             convert(8 * vector);
         }
         convert(len - 8);
-    }
-
-    /// [`to_bf16`](super::to_bf16), 16 at a time.
-    #[target_feature(enable = "avx2")]
-    pub unsafe fn narrow_bf16(from: *const f32, to: *mut u16, len: usize) {
-        let round = |x: __m256| {
-            let bits =
-                _mm256_castps_si256(_mm256_blendv_ps(x, _mm256_set1_ps(f32::NAN), _mm256_cmp_ps::<_CMP_UNORD_Q>(x, x)));
-            let odd = _mm256_and_si256(_mm256_srli_epi32::<16>(bits), _mm256_set1_epi32(1));
-            _mm256_srli_epi32::<16>(_mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7fff)), odd))
-        };
-        // SAFETY: 16 elements from `at` lie inside both runs.
-        let convert = |at: usize| unsafe {
-            let packed =
-                _mm256_packus_epi32(round(_mm256_loadu_ps(from.add(at))), round(_mm256_loadu_ps(from.add(at + 8))));
-            _mm256_storeu_si256(to.add(at).cast(), _mm256_permute4x64_epi64::<0b11_01_10_00>(packed));
-        };
-        for vector in 0..len / 16 {
-            convert(16 * vector);
-        }
-        convert(len - 16);
     }
 }

@@ -10,6 +10,7 @@ mod transpose;
 
 use nd_core::DType;
 use nd_core::backend::Operand;
+use nd_core::kernel::MapKernel;
 use nd_core::lanes::Isa;
 
 pub(crate) use stream::{Streaming, pays_to_stream};
@@ -117,6 +118,8 @@ impl Patch {
         unsafe {
             if patch.is_half() {
                 half::load(isa, patch, tile.cast(), pitch);
+            } else if (patch.rows, patch.columns, patch.column_stride) == (1, MapKernel::MOST_LANES, 0) {
+                by_size!(patch.dtype, gather::repeat(isa, patch.start.cast(), tile.cast()));
             } else {
                 by_size!(patch.dtype, gather::gather(isa, patch, tile.cast(), pitch));
             }

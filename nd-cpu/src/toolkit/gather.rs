@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use nd_core::backend::{Axis, GatherLaunch, locate, steps};
 use nd_core::kernel::prefetch;
-use nd_core::{Fault, Faults};
+use nd_core::{Fault, Faults, inlined};
 
 use super::{Elements, from_start, with_bits};
 use crate::Cpu;
@@ -92,17 +92,22 @@ impl Tile<'_> {
                 }
                 return true;
             }
-            for row in rows {
+            let by_elements = inlined!(|index_step: isize, step: isize, stride: isize| rows.clone().all(|row| {
                 let (output, source, indices) = (output(row), source(row), indices(row));
-                for column in 0..columns.len() as isize {
+                (0..columns.len() as isize).all(|column| {
                     let at = from_start(indices.offset(column * index_step).read(), len);
-                    if at >= len {
-                        return false;
+                    if at < len {
+                        output.offset(column).write(source.offset(column * step + at as isize * stride).read());
                     }
-                    output.offset(column).write(source.offset(column * step + at as isize * stride).read());
-                }
+                    at < len
+                })
+            }));
+            // Along a contiguous axis the loop needs no products.
+            if (index_step, step, stride) == (1, 0, 1) {
+                by_elements(1, 0, 1)
+            } else {
+                by_elements(index_step, step, stride)
             }
         }
-        true
     }
 }

@@ -10,6 +10,7 @@ use nd_core::{DType, Element, Fault, Faults, Literal, Result, bf16, f16, inlined
 use super::radix::{Run, Span};
 use super::{Elements, Temporary, from_start, with_bits};
 use crate::Cpu;
+use crate::loops::keep_rolled;
 
 /// The most columns of a task.
 const COLUMNS: usize = 1024;
@@ -34,6 +35,7 @@ pub(super) unsafe fn run(cpu: &Cpu, launch: &ScatterLaunch) -> Result<Faults> {
     }
     // SAFETY: the launch is valid, and its indices are in range.
     unsafe {
+        launch.initial_copy().inspect(|copy| _ = crate::map::run(cpu, copy));
         match launch.target.dtype {
             dtype if !launch.adds => {
                 with_bits!(dtype.size(), B => Scatter::<B>::new(cpu, launch).directly(|_, new| new))
@@ -147,10 +149,11 @@ impl<'a, T: Element> Scatter<'a, T> {
     }
 
     unsafe fn add_floats(&self) -> Result<()> {
+        // Sorting the indices costs little beside long rows.
+        let Lines { len, inner, .. } = self.lines;
+        let has_many = if inner >= 64 { 4 * len <= self.count } else { len <= 4 * self.count };
         // SAFETY: see the type.
-        unsafe {
-            if self.lines.len <= 4 * self.count { self.by_tables(-0.0, |a: f64, b| a + b) } else { self.by_sorting() }
-        }
+        unsafe { if has_many { self.by_tables(-0.0, |a: f64, b| a + b) } else { self.by_sorting() } }
     }
 
     /// Adds up parts of the values in tables of `S`, and then those and the target.
@@ -231,6 +234,7 @@ fn combine_rows<S: Copy, T: Copy>(entries: &mut [S], values: &[T], with: impl Fn
         let (mut own, values) = (*group, *values);
         (0..8).for_each(|at| own[at] = with(own[at], values[at]));
         *group = own;
+        keep_rolled();
     }
     rest.iter_mut().zip(other).for_each(|(entry, &value)| *entry = with(*entry, value));
 }

@@ -10,6 +10,8 @@ use crate::Cpu;
 
 /// The searches that take their steps together, so that their waits overlap.
 const TOGETHER: usize = 8;
+/// The longest row whose keys are worked out once for many searches.
+const SHORT: usize = 1 << 16;
 
 /// # Safety
 /// The launch is valid.
@@ -23,33 +25,45 @@ unsafe fn search<B: Word>(cpu: &Cpu, launch: &SearchLaunch) {
     let (values, output) = (Elements::<B>::new(launch.values), Elements::<i64>::new(launch.output));
     let work = (rows * per_row).saturating_mul(16 * (1 + len.ilog2() as usize));
     cpu.team.share(rows * per_row, work, |mut part| {
-        let key = Key::<B>::new(launch.key);
+        let (key, mut keys) = (Key::<B>::new(launch.key), Vec::new());
         while !part.is_empty() {
             let row = part.start / per_row;
             let (sorted, end) =
                 (Elements::<B>::new(launch.sorted.address).from(row * len), part.end.min((row + 1) * per_row));
+            keys.clear();
+            if len <= SHORT.min(end - part.start) {
+                // SAFETY: the row exists.
+                keys.extend(unsafe { sorted.run(0, len) }.iter().map(|&bits| key.of(bits)));
+            }
             for first in (part.start..end).step_by(TOGETHER) {
                 // SAFETY: these values exist, and each search stays below `len`, whether the row is sorted or not.
                 unsafe {
-                    let keys: [B; TOGETHER] =
-                        std::array::from_fn(|at| key.of(values.at((first + at).min(end - 1)).read()));
-                    let is_below = |at: usize, own: B| {
-                        let other = key.of(sorted.at(at).read());
-                        (other < own) | (counts_equal & (other == own))
+                    let wanted = std::array::from_fn(|at| key.of(values.at((first + at).min(end - 1)).read()));
+                    let counts = match counts_equal {
+                        _ if keys.is_empty() => count(wanted, len, |at, own| {
+                            let other = key.of(sorted.at(at).read());
+                            (other < own) | (counts_equal & (other == own))
+                        }),
+                        true => count(wanted, len, |at, own| *keys.get_unchecked(at) <= own),
+                        false => count(wanted, len, |at, own| *keys.get_unchecked(at) < own),
                     };
-                    let (mut starts, mut left) = ([0; TOGETHER], len);
-                    while left > 1 {
-                        for (start, &own) in starts.iter_mut().zip(&keys) {
-                            *start += select_unpredictable(is_below(*start + left / 2, own), left / 2, 0);
-                        }
-                        left -= left / 2;
-                    }
-                    for (at, (start, own)) in (first..end).zip(starts.into_iter().zip(keys)) {
-                        output.at(at).write(start as i64 + i64::from(is_below(start, own)));
-                    }
+                    (first..end).zip(counts).for_each(|(at, count)| output.at(at).write(count as i64));
                 }
             }
             part.start = end;
         }
     });
+}
+
+/// For each key, how many of the positions `0..len` are below it. Those come first.
+#[inline(always)]
+fn count<B: Word>(wanted: [B; TOGETHER], len: usize, is_below: impl Fn(usize, B) -> bool) -> [usize; TOGETHER] {
+    let (mut starts, mut left) = ([0; TOGETHER], len);
+    while left > 1 {
+        for (start, own) in starts.iter_mut().zip(wanted) {
+            *start = select_unpredictable(is_below(*start + left / 2, own), *start + left / 2, *start);
+        }
+        left -= left / 2;
+    }
+    std::array::from_fn(|at| starts[at] + usize::from(is_below(starts[at], wanted[at])))
 }

@@ -3,21 +3,54 @@
 use nd_core::Result;
 use nd_core::backend::{Address, Lines, Operand, ScatterLaunch, SortKey, SortLaunch};
 use nd_kernels::BLOCK;
-use nd_kernels::toolkit::{FEW_INDICES, SCATTER_ATOMIC, SCATTER_FEW, SCATTER_KEYS, SCATTER_ONE, SCATTER_RUNS};
+use nd_kernels::toolkit::{
+    FEW_COLUMNS, FEW_INDICES, SCATTER_ATOMIC, SCATTER_FEW, SCATTER_KEYS, SCATTER_ONE, SCATTER_RUNS,
+};
 
 use super::{sort, threads, unsigned};
 use crate::Cuda;
 use crate::args::Args;
 use crate::reduce::TICKETS;
 
-/// The most chunks of indices, and threads for those and the target's elements, that are quicker than sorting.
-const MOST_CHUNKS: usize = 256;
-const MOST_THREADS: usize = 2 * TICKETS * BLOCK;
+/// The most spans of indices for each variant of [`SCATTER_FEW`], and the most sums of all spans.
+const MOST_SPANS: [usize; 3] = [1, 256, 128];
+const MOST_SUMS: usize = 2 * TICKETS * BLOCK;
+/// From this many values, throughput counts for more than latency.
+const MANY: usize = 1 << 22;
+
+/// The shape of a launch of `scatter_few.cuh`.
+struct Marking {
+    variant: usize,
+    /// The threads for the target.
+    owners: usize,
+    span: usize,
+    chunk: usize,
+}
+
+impl Marking {
+    /// `None` if sorting the indices is quicker.
+    fn new(launch: &ScatterLaunch) -> Option<Self> {
+        let ScatterLaunch { target, lines: Lines { outer, len, inner }, count, adds, .. } = *launch;
+        let is_wide = adds && target.dtype.is_float() && inner >= FEW_COLUMNS && outer * count * inner >= MANY;
+        let (variant, lanes) = if is_wide { (2, inner.div_ceil(FEW_COLUMNS)) } else { (adds.into(), inner) };
+        let (size, rows) = (outer * len * inner, ((BLOCK - 1).div_ceil(lanes) + 1).min(len));
+        let chunk = (BLOCK / rows * 1024).min(FEW_INDICES[variant]);
+        let (chunks, most) = (count.div_ceil(chunk), (MOST_SUMS / size).min(MOST_SPANS[variant]));
+        // Each block reads all indices of its span, which costs little beside the values if there are few rows.
+        let has_few_rows = adds && most > 0 && len <= 2 * BLOCK && size >= BLOCK;
+        (chunks <= most || has_few_rows).then(|| Self {
+            variant,
+            owners: outer * len * lanes,
+            span: chunks.div_ceil(most) * chunk,
+            chunk,
+        })
+    }
+}
 
 /// # Safety
 /// The launch is valid, and `flags` outlives it.
 pub(super) unsafe fn run(cuda: &Cuda, launch: &ScatterLaunch, flags: Address) -> Result<()> {
-    let ScatterLaunch { target, lines: Lines { outer, len, inner }, indices, count, values, adds } = *launch;
+    let ScatterLaunch { target, initial, lines: Lines { outer, len, inner }, indices, count, values, adds } = *launch;
     let dtype = if adds && target.dtype.is_float() { target.dtype } else { target.dtype.bits() };
     let start = |indices: Address, source: Address, count: usize| {
         let mut args = Args::new(cuda);
@@ -26,20 +59,24 @@ pub(super) unsafe fn run(cuda: &Cuda, launch: &ScatterLaunch, flags: Address) ->
             .word(flags);
         args
     };
+    let (is_single, is_atomic) = (!adds && count == 1, adds && dtype.is_integer() && dtype.size() >= 4);
     // SAFETY: these are the arguments of the scatters' templates.
     unsafe {
-        if !adds && count == 1 {
+        if let Some(Marking { variant, owners, span, chunk }) =
+            Marking::new(launch).filter(|_| !is_single && !is_atomic)
+        {
+            let (spans, mut args) = (count.div_ceil(span), start(indices, values.address, count));
+            let sums = if spans > 1 { args.temporary(8 * outer * len * inner * spans)? } else { 0 };
+            args.word(initial).counts([span, chunk]).word(sums).tickets(spans)?;
+            return args.run((&SCATTER_FEW, dtype, variant), (threads(owners).0, spans));
+        }
+        launch.initial_copy().map_or(Ok(()), |copy| crate::map::run(cuda, &copy, 0))?;
+        if is_single {
             return start(indices, values.address, count).run((&SCATTER_ONE, dtype, 0), threads(outer * inner));
         }
-        if adds && dtype.is_integer() && dtype.size() >= 4 {
+        if is_atomic {
             let blocks = threads((outer * count * inner).div_ceil(8)).0.min(6 * cuda.info.multiprocessors);
             return start(indices, values.address, count).run((&SCATTER_ATOMIC, dtype, 1), (blocks, 1));
-        }
-        let (size, chunks) = (outer * len * inner, count.div_ceil(FEW_INDICES));
-        if chunks <= if adds { MOST_CHUNKS } else { 1 } && size.saturating_mul(chunks) <= MOST_THREADS {
-            let mut args = start(indices, values.address, count);
-            let sums = if chunks > 1 { args.temporary(8 * size * chunks)? } else { 0 };
-            return args.word(sums).tickets(chunks)?.run((&SCATTER_FEW, dtype, adds.into()), (threads(size).0, chunks));
         }
 
         let mut key_bytes = ((len - 1).max(1).ilog2() as usize / 8 + 1).next_power_of_two();

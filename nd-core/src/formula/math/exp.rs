@@ -114,8 +114,9 @@ pub(super) fn decay<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
 /// 1 / (1 + e⁻ˣ), within 4 ULP.
 #[inline(always)]
 pub fn sigmoid<E: Executor, T: Real>(x: Value<E, T>) -> Value<E, T> {
-    let small = decay(x.abs());
-    x.lt(0.0).select(small, Value::of(1.0)) / (small + 1.0)
+    let usual = Value::of(1.0) / (Scaled::exp(-x, None).moderate_value() + 1.0);
+    // Further out, 1 + e^−|x| is 1.
+    (!Scaled::is_moderate(x)).patch(usual, inlined!(|| x.gt(0.0).select(Value::of(1.0), decay(x.abs()))))
 }
 
 /// ln(1 + eˣ), within 4 ULP.
