@@ -17,6 +17,7 @@ mod child;
 mod churn;
 mod edges;
 mod huge;
+mod libraries;
 mod memory;
 mod parsers;
 mod saves;
