@@ -32,6 +32,8 @@ use crate::threads::Team;
 
 /// From this many bytes, a launch reads main memory, which is faster for several streams than for one.
 const LARGE: usize = 8 << 20;
+/// How many bytes ahead a loop asks for what is in main memory.
+const AHEAD: usize = 8 << 10;
 
 /// What starting a launch costs, in bytes moved.
 const LAUNCH_WORK: usize = 2 << 10;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use nd_core::backend::{Axis, MapLaunch, Nest, Operand, locate, steps, transposed_axis, zeroed};
-use nd_core::kernel::MapKernel;
+use nd_core::kernel::{MapKernel, prefetch_far};
 use nd_core::lanes::Isa;
 use nd_core::{DType, Faults};
 
@@ -13,10 +13,12 @@ use crate::loops::{Each, SHORT_ROW, even_part, rows_axis, whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::{Patch, Streaming, is_plain, pays_to_stream};
 use crate::threads::GRAIN;
-use crate::{Cpu, LARGE, pointer};
+use crate::{AHEAD, Cpu, LARGE, pointer};
 
 /// The bytes of the widest operand that are staged at a time, such that a few stages stay in the first-level cache.
 const STAGE_BYTES: usize = 4096;
+/// The same if they are prefetched, of which the processor can wait for only so many at once.
+const PREFETCHED_BYTES: usize = 2048;
 /// The bytes of the widest operand in a tile.
 const TILE_BYTES: usize = 16 << 10;
 /// The bytes in a row and in a column of a transposed tile: in the cache, and in main memory, which wants long runs.
@@ -95,6 +97,8 @@ struct Tiling<'a> {
     /// Whether the kernel runs once for a tile, and not once for each of its rows.
     joined: bool,
     streams: bool,
+    /// Whether streaming the results out takes much of the time, during which inputs are prefetched.
+    is_bound_by_stores: bool,
 }
 
 /// How an operand reaches the kernel.
@@ -111,6 +115,7 @@ enum Route {
 
 struct Feed {
     route: Route,
+    prefetches: bool,
     /// The operand's part of the current tile.
     patch: Patch,
     origin: *mut u8,
@@ -148,6 +153,9 @@ impl<'a> Tiling<'a> {
             && launch.operands[1..].iter().all(|operand| operand.address != launch.operands[0].address);
 
         let widest = launch.operands.iter().map(|operand| operand.dtype.compute().size()).max().unwrap_or(1);
+        // u16 may be bf16, whose rounding takes as long as its stores.
+        let output = launch.operands[0].dtype;
+        let is_bound_by_stores = streams && launch.kernel.is_light() && output.size() == widest && output != DType::U16;
         let elements = |bytes: usize| bytes >> widest.ilog2();
         let (height, width) = if joined {
             (elements(STAGE_BYTES) / columns.len, columns.len)
@@ -160,11 +168,18 @@ impl<'a> Tiling<'a> {
         } else {
             let is_staged =
                 (0..launch.operands.len()).any(|at| !is_direct(launch, columns, at) && !is_fixed(launch, columns, at));
-            (1, even_part(columns.len, elements(if is_staged || streams { STAGE_BYTES } else { TILE_BYTES })))
+            let unstaged = if is_bound_by_stores {
+                PREFETCHED_BYTES
+            } else if streams {
+                STAGE_BYTES
+            } else {
+                TILE_BYTES
+            };
+            (1, even_part(columns.len, elements(if is_staged { STAGE_BYTES } else { unstaged })))
         };
         let tile = (height.min(rows.len), width);
         let grid = (whole_parts(rows.len, tile.0), whole_parts(columns.len, tile.1));
-        Self { launch, isa, outer, rows, columns, tile, grid, joined, streams }
+        Self { launch, isa, outer, rows, columns, tile, grid, joined, streams, is_bound_by_stores }
     }
 
     /// Runs all tiles. `cost` is an element's work.
@@ -198,6 +213,18 @@ impl<'a> Tiling<'a> {
         }
     }
 
+    /// Whether an operand is an input in main memory that is read from start to end.
+    #[inline]
+    fn prefetches(&self, at: usize) -> bool {
+        let (down, across) = (self.rows.strides[at], self.columns.strides[at]);
+        let len = self.columns.len as isize;
+        let is_input = at >= self.launch.kernel.outputs().count();
+        self.is_bound_by_stores
+            && is_input
+            && across == 1
+            && (self.rows.len == 1 || down.abs_diff(len) <= self.columns.len / 8)
+    }
+
     /// The elements from one row of a stage to the next. An odd number of cache lines spreads a column over the cache.
     #[inline]
     fn pitch(&self) -> usize {
@@ -221,7 +248,14 @@ impl<'a> Tiling<'a> {
                 // SAFETY: the region has an aligned word to spare.
                 unsafe { patch.start.cast::<u64>().write(word) };
             }
-            feeds.push(Feed { route, patch, origin: patch.start, stage, held: (std::ptr::null_mut(), 0, 0) });
+            feeds.push(Feed {
+                route,
+                prefetches: self.prefetches(at),
+                patch,
+                origin: patch.start,
+                stage,
+                held: (std::ptr::null_mut(), 0, 0),
+            });
         }
         let (streaming, mut faults) = (self.streams.then(Streaming::default), Faults::NONE);
         let mut pointers: Each<*mut u8> = feeds.iter().map(|feed| feed.stage).collect();
@@ -291,6 +325,10 @@ impl<'a> Tiling<'a> {
                             feed.stage
                         }
                     };
+                }
+                for Patch { start, dtype, .. } in feeds.iter().filter(|feed| feed.prefetches).map(part) {
+                    let lines = (0..height * columns * dtype.size()).step_by(64);
+                    lines.for_each(|line| prefetch_far(start.wrapping_add(AHEAD + line)));
                 }
                 let is_copy = kernel.copies() && feeds[0].route == Route::Staged && feeds[0].origin != feeds[1].origin;
                 if is_copy {

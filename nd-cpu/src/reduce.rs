@@ -13,7 +13,7 @@ use nd_core::lanes::Isa;
 use crate::loops::{Each, parts, whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::{Patch, is_plain};
-use crate::{Cpu, LARGE, pointer};
+use crate::{AHEAD, Cpu, LARGE, pointer};
 
 /// The elements in a staged tile.
 const TILE: usize = 4096;
@@ -48,6 +48,7 @@ struct Plan<'a> {
     block_bytes: usize,
     /// The bytes of an element, if the launch is [`LARGE`].
     streamed_size: Option<usize>,
+    prefetches: bool,
 }
 
 /// A thread's working memory.
@@ -76,7 +77,7 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
     if unsafe { run_at_once(cpu.isa, launch) } {
         return;
     }
-    let plan = Plan::new(cpu.isa, launch);
+    let plan = Plan::new(cpu.isa, cpu.team.threads(), launch);
     let (batches, parts) = (plan.batches(), whole_parts(plan.count, plan.part));
     let work = (steps(&launch.kept) * plan.count).saturating_mul(launch.kernel.inputs().bytes());
     // SAFETY: the launch is valid, and each task writes its own results or partial states.
@@ -157,7 +158,7 @@ fn take_axis(axes: &[Axis], longest: bool) -> (&Axis, Nest) {
 
 impl<'a> Plan<'a> {
     #[inline]
-    fn new(isa: Isa, launch: &'a ReduceLaunch) -> Self {
+    fn new(isa: Isa, threads: usize, launch: &'a ReduceLaunch) -> Self {
         let loops = launch.kernel.loops(isa);
         let (lanes, state_bytes) = (loops.lanes, launch.kernel.state().bytes());
         let short = lanes.max(8);
@@ -174,15 +175,14 @@ impl<'a> Plan<'a> {
         let batch = line.len.min(match along {
             // Long rows make enough tasks without being cut, and short ones must add up to long streams.
             true => (4 * SMALLEST_PART / run.len).clamp(8, if streamed_size.is_some() { 256 } else { 64 }) & !7,
-            false if all_plain(launch, line) => {
-                // In the cache, strips of columns make tasks without partial states that other cores would have to fetch.
-                let is_cut = streamed_size.is_none() && steps(&lines) < 4 && count * line.len >= 2 * SMALLEST_PART;
-                let strips = if is_cut { (line.len / 128).clamp(1, 16).next_multiple_of(4) } else { 1 };
-                ((STATE_BYTES / state_bytes).min(TILE) & !63)
-                    .min(line.len.div_ceil(strips).next_multiple_of(lanes).max(64))
-            }
+            false if all_plain(launch, line) => (STATE_BYTES / state_bytes).min(TILE) & !63,
             false => (TILE / run.len.clamp(8, 32)) & !63,
         });
+        // Long runs need no help, and rows with gaps between them would bring in what is not read.
+        let (inner, outer) = if along { (run, line) } else { (line, run) };
+        let is_one_stream =
+            launch.operands.len() == 2 && all_plain(launch, inner) && outer.strides[1] == inner.len as isize;
+        let prefetches = streamed_size.is_some() && is_one_stream && !(along && run.len * size >= STREAM);
         let block_bytes = lanes * state_bytes;
         let per_line = whole_parts(line.len, batch);
         let mut plan = Self {
@@ -200,15 +200,23 @@ impl<'a> Plan<'a> {
             part: count,
             block_bytes,
             streamed_size,
+            prefetches,
         };
         if count * batch >= 2 * SMALLEST_PART {
             // Each part costs a merge of the batch's states, which are many in a sweep across.
             let shortest = if streamed_size.is_some() { SMALLEST_PART / 2 } else { 512 };
+            // In the cache, fetching those from other cores takes longer than the sweep.
             let fewest_rows = if streamed_size.is_some() { 64 } else { 512 };
             let most = if along { count / shortest } else { (count / fewest_rows).min(32.max(4096 / batch)) };
             let parts = ENOUGH_TASKS.div_ceil(plan.batches()).min(count * batch / SMALLEST_PART).min(most).max(1);
             let (part, step) = (count.div_ceil(parts), if along { 8 * lanes } else { 8 });
             plan.part = part.next_multiple_of(if part >= plan.run.len { plan.run.len } else { step });
+            // Strips of columns keep the other threads busy. They change no result.
+            if !along && streamed_size.is_none() {
+                let strips = threads.div_ceil(plan.batches() * parts);
+                plan.batch = batch.div_ceil(strips).next_multiple_of(lanes).max(64).min(batch);
+                plan.per_line = whole_parts(line.len, plan.batch);
+            }
         }
         plan
     }
@@ -303,6 +311,7 @@ impl<'a> Plan<'a> {
             sweep.spread = bytes >= 8 * STREAM;
             sweep.interleave = bytes < STREAM && results.len() / 4 * bytes >= 8 * STREAM;
         }
+        sweep.ahead = if self.prefetches { AHEAD } else { 0 };
         let first_block = if self.along { results.start } else { results.start >> lanes.ilog2() };
         // SAFETY: each vector lies inside an operand, or in a tile and the slack around it.
         unsafe { (self.loops.sweep)(buffers.states.add(first_block * self.block_bytes), &sweep) };

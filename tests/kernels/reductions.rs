@@ -5,7 +5,7 @@ use nd4rs::args;
 use nd4rs::prelude::*;
 
 use crate::compare::forms;
-use crate::support::{assert_fails, counting, on_each_backend};
+use crate::support::{assert_fails, counting, cpu, on_each_backend};
 
 /// One map x ↦ ax + b after another, which is associative but not commutative.
 #[kernel]
@@ -48,6 +48,10 @@ fn any_axes_are_reduced(device: &Device) {
     assert_eq!(reduced(&counting(&[2, 0], device), 0), (vec![0], vec![]));
     assert_fails(compose::reduce((&numbers, &numbers), (1, 0), 3), ErrorKind::Axis, "compose");
     assert_fails(compose::reduce((&numbers, 1), (1, 0), 0), ErrorKind::Argument, "only arrays");
+    for len in [8, 9] {
+        let rows = counting(&[512, len], device);
+        assert_fails(compose::launch().on(&cpu()).reduce((&rows, &rows), (1, 0), 1), ErrorKind::Device, "compose");
+    }
 }
 
 on_each_backend!(every_length_keeps_its_order, any_axes_are_reduced);

@@ -140,7 +140,7 @@ pub fn prefetch<T>(address: *const T) {
 
 /// As [`prefetch`], into the second-level cache only.
 #[inline(always)]
-pub(super) fn prefetch_far<T>(address: *const T) {
+pub fn prefetch_far<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: SSE is part of x86-64, and a prefetch cannot fault.
     unsafe {

@@ -26,7 +26,7 @@ pub use draw::{DrawKernel, DrawPrograms, DrawTile};
 pub(crate) use element_access::store_element;
 pub use interpreter::Interpreter;
 pub use map::MapKernel;
-pub use memory::{prefetch, prefetch_ahead};
+pub use memory::{prefetch, prefetch_ahead, prefetch_far};
 pub(crate) use native::{NativeLoop, Places, Strip};
 pub use pairs::{PairKernel, PairPrograms, PairTile};
 pub use reduce::{FoldLoops, FoldPrograms, ReduceKernel, Stream, Sweep};

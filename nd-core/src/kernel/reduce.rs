@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::memory::{Columns, Packed, load, local, store};
+use super::memory::{Columns, Packed, load, local, prefetch_far, store};
 use crate::formula::{Fold, Reduction};
 use crate::ir::{Program, Tracer, trace};
 use crate::lanes::{
@@ -54,6 +54,8 @@ pub struct Sweep<'a> {
     pub spread: bool,
     /// Whether to take the blocks from four distant parts in turn, for the same reason.
     pub interleave: bool,
+    /// How many bytes ahead of its vectors it prefetches, unless that is 0.
+    pub ahead: usize,
     /// The position of each block's first element.
     pub position: i64,
     /// What the position gains from one vector to the next.
@@ -87,7 +89,19 @@ impl<'a> Sweep<'a> {
             true => (results, items >> lanes.ilog2(), items & (lanes - 1), stride * lanes as i64, stride),
             false => ((results + lanes - 1) >> lanes.ilog2(), items, 0, stride, 0),
         };
-        Self { inputs, blocks, rows, tail, fresh, spread: false, interleave: false, position, row_stride, lane_stride }
+        Self {
+            inputs,
+            blocks,
+            rows,
+            tail,
+            fresh,
+            spread: false,
+            interleave: false,
+            ahead: 0,
+            position,
+            row_stride,
+            lane_stride,
+        }
     }
 }
 
@@ -236,7 +250,7 @@ fn block<F: Fold, E: Vector>(states: *const u8, index: usize) -> Packed {
 }
 
 fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
-    let Sweep { inputs, blocks, rows, tail, fresh, spread, interleave, position, row_stride, lane_stride } = *sweep;
+    let Sweep { inputs, blocks, rows, tail, fresh, spread, interleave, ahead, position, row_stride, lane_stride } = *sweep;
     let count = const { F::Inputs::DTYPES.count() };
     let starts = local(count, inlined!(|at| inputs[at].start.cast_mut()));
     let steps = local(count, inlined!(|at| (inputs[at].block_step, inputs[at].row_step)));
@@ -262,6 +276,13 @@ fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
         let mut firsts = local(count, inlined!(|at| index as isize * steps[at].0));
         for row in (0..rows / 8).map(|group| group * advance) {
             let nth = inlined!(|nth: isize| load(Columns::new(&starts, 0, inlined!(|at| firsts[at] + nth * gaps[at]))));
+            if ahead != 0 {
+                for at in 0..count {
+                    let size = const { F::Inputs::DTYPES }.get(at).size() as isize;
+                    let first = starts[at].wrapping_add(ahead).wrapping_offset(firsts[at] * size);
+                    (0..8).for_each(|nth| prefetch_far(first.wrapping_offset(nth * gaps[at] * size)));
+                }
+            }
             let items = [nth(0), nth(1), nth(2), nth(3), nth(4), nth(5), nth(6), nth(7)];
             state = F::step::<E, 8>(state, items, position(row, 0), stride);
             firsts = local(count, inlined!(|at| firsts[at] + advance as isize * steps[at].1));

@@ -4,7 +4,7 @@
 //! be commutative, and gives the same bits on every device.
 
 use super::{Content, Given, Job, Over, computed};
-use crate::eval::{Input, Raw, Reduced};
+use crate::eval::{Input, Raw, Reduced, check_same_device};
 use crate::ir::{Access, Builder, Memory, Program, Var};
 use crate::lanes::Compare;
 use crate::layout::{Shape, broadcast_with};
@@ -119,6 +119,9 @@ impl Job<'_, '_> {
         if dtypes.is_empty() || *taken != dtypes.repeat(2) {
             bail!(Argument, "it takes {taken:?} and gives {dtypes:?}, but a reduction takes twice what it gives");
         }
+        if !self.kernel.program().main.memories.is_empty() {
+            bail!(Argument, "a kernel that takes arrays to index cannot reduce: make them constant tables");
+        }
         if self.arguments.len() != dtypes.len() || identity.len() != dtypes.len() {
             bail!(
                 Argument,
@@ -132,7 +135,9 @@ impl Job<'_, '_> {
         for (given, &dtype) in self.arguments.iter().zip(dtypes) {
             let Content::Term(term @ Term::Array(_)) = &given.0 else { bail!(Argument, "only arrays can be reduced") };
             broadcast_with(&mut shape, term.shape())?;
-            arrays.push(DynView::wrap(computed(&term.clone().fit(dtype)?)?));
+            let array = computed(&term.clone().fit(dtype)?)?;
+            self.options.device.iter().try_for_each(|device| check_same_device(array.device(), device))?;
+            arrays.push(DynView::wrap(array));
         }
         let reduced = Reduced::new(shape, axes, false)?;
         let (middle, kept): (Vec<usize>, Vec<usize>) =

@@ -69,7 +69,8 @@ struct Graph<'g> {
     whole: Option<(&'g Remember<'g>, Vec<(usize, bool)>)>,
 }
 
-/// Computes terms, each into its target or into a new array. A target has the dtype, and a shape that fits.
+/// Computes terms, each into its target or into a new array. A target has the dtype and a shape that fits, may be written,
+/// and overlaps no leaf or other target.
 pub(crate) fn evaluate(roots: &[(&Term, Option<&Raw>)]) -> Result<SmallVec<[Raw; 2]>> {
     let mut sketch = Sketch::default();
     let device = sketch.draw(roots).filter(|device| !device.checks_finite());

@@ -11,13 +11,12 @@ use smallvec::SmallVec;
 use super::chain::{self, Source};
 use super::ops::{Fold, Op, Value};
 use super::plan::{Level, Plan, Top};
+use crate::AHEAD;
 use crate::loops::{Each, SHORT_ROW, parts};
 use crate::memory::Scratch;
 use crate::stage::{Patch, Streaming, read_bits};
 
 const SPILL_BYTES: usize = chain::LONGEST * Link::SPILL_BYTES;
-/// How far ahead a chain prefetches.
-const PREFETCHED_BYTES: isize = 8 << 10;
 
 /// Where a tile starts in each operand.
 type Offsets = SmallVec<[isize; 16]>;
@@ -304,7 +303,7 @@ impl<'p> Worker<'p> {
                         continue;
                     }
                     // Rows that are kept have arrived in an earlier pass, and those of the next tile are due.
-                    let ahead = if self.plan.keeps { tile.rows.0 as isize * pitch } else { PREFETCHED_BYTES };
+                    let ahead = if self.plan.keeps { tile.rows.0 as isize * pitch } else { AHEAD as isize };
                     Link::new(action, Extent::Run, start.wrapping_offset(ahead), pitch)
                 }
                 Source::Output(value) if streamed == Some(value) => of_value(Action::Stream, value),

@@ -88,8 +88,8 @@ impl Recipe {
     /// Runs it, and gives its outputs.
     ///
     /// # Safety
-    /// The arrays are on the device, and have the dtypes, layouts and alignment of those that it was made for. A target
-    /// is that of a `ViewMut`.
+    /// The arrays are on the device, and have the dtypes and alignment of those that it was made for. The storage of
+    /// each holds what those layouts reach from its address. A target may be written, and overlaps no other array.
     pub unsafe fn run<'a>(
         &self,
         device: &Device,
@@ -106,7 +106,7 @@ impl Recipe {
                 operands.push(Operand { address: raw.address().wrapping_add(shift), ..raw.operand() });
             }
             let launch = FusedLaunch { fusion: &self.fusion, operands: &operands, scalars };
-            // SAFETY: as the caller promises. An output is new or that of a `ViewMut`, so no input overlaps it.
+            // SAFETY: as the caller promises, and an output that is no target is new.
             let outcome = unsafe { device.launch(self.name, &launch, &outputs, inputs.iter().copied())? };
             outputs.iter().try_for_each(|output| settle_faults(output, inputs.iter().copied(), self.name, &outcome))?;
             Ok(outputs)
