@@ -2,8 +2,10 @@
 
 use fearless_simd::{Level, Simd, SimdBase, dispatch, u8x16, u16x8, u32x4, u64x2};
 use nd_core::inlined;
-use nd_core::kernel::prefetch_ahead;
+use nd_core::kernel::prefetch_far;
 use nd_core::lanes::Isa;
+
+use crate::AHEAD;
 
 /// An unsigned integer, with the vector in which squares of it are transposed.
 pub(super) trait Transposable: Copy {
@@ -74,7 +76,7 @@ fn in_blocks<T>(
     // The last block in each direction moves back to end with the data.
     for column in (0..columns).step_by(width).map(|column| column.min(columns - width)) {
         let from = from.wrapping_offset(column as isize * stride);
-        (0..streamed).step_by(64).for_each(|line| prefetch_ahead(from.wrapping_byte_add(line)));
+        (0..streamed).step_by(64).for_each(|line| prefetch_far(from.wrapping_byte_add(AHEAD + line)));
         for row in (0..rows).step_by(height).map(|row| row.min(rows - height)) {
             block(from.wrapping_add(row), tile.wrapping_add(row * pitch + column));
         }
