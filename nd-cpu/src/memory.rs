@@ -160,7 +160,7 @@ pub(crate) struct Scratch {
 impl Scratch {
     /// What a vector may read before and after a region without meaning to.
     const SLACK: usize = 2 * CACHE_LINE;
-    const MOST_KEPT: usize = 4 << 20;
+    pub const MOST_KEPT: usize = 4 << 20;
 
     /// Room for that many regions, of that many bytes in all.
     #[inline]

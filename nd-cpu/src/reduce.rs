@@ -10,7 +10,7 @@ use nd_core::backend::{Axis, Nest, ReduceLaunch, locate, steps, zeroed};
 use nd_core::kernel::{FoldLoops, Stream, Sweep};
 use nd_core::lanes::Isa;
 
-use crate::loops::{Each, parts, whole_parts, without};
+use crate::loops::{Each, even_part, parts, whole_parts, without};
 use crate::memory::Scratch;
 use crate::stage::{Patch, is_plain};
 use crate::{AHEAD, Cpu, LARGE, pointer};
@@ -19,6 +19,8 @@ use crate::{AHEAD, Cpu, LARGE, pointer};
 const TILE: usize = 4096;
 /// The bytes of states that a sweep across works on.
 const STATE_BYTES: usize = 32 << 10;
+/// The blocks of partial states that a task merges.
+const MERGED_BLOCKS: usize = 16;
 /// The fewest items in a part, counting all results of a batch.
 pub(crate) const SMALLEST_PART: usize = 16 << 10;
 /// How many tasks are enough for any machine.
@@ -104,12 +106,18 @@ pub(crate) unsafe fn run(cpu: &Cpu, launch: &ReduceLaunch) {
                 partials.at(task * bytes).copy_from_nonoverlapping(buffers.states, bytes);
             }
         });
-        cpu.team.share(batches, batches * parts * bytes, |tasks| {
+        let pieces = blocks.div_ceil(MERGED_BLOCKS);
+        cpu.team.share(batches * pieces, batches * parts * bytes, |tasks| {
             let buffers = plan.buffers();
-            for batch in tasks {
-                let ((offsets, results), states) = (plan.locate(batch), partials.at(batch * parts * bytes));
-                (1..parts).for_each(|part| (plan.loops.merge)(states, states.add(part * bytes), blocks));
-                plan.finish(&buffers, states, offsets[0], results);
+            for task in tasks {
+                let (batch, block) = (task / pieces, task % pieces * MERGED_BLOCKS);
+                let ((offsets, results), first) = (plan.locate(batch), block * plan.loops.lanes);
+                let results = results.saturating_sub(first).min(MERGED_BLOCKS * plan.loops.lanes);
+                let states = partials.at(batch * parts * bytes + block * plan.block_bytes);
+                (1..parts).for_each(|part| (plan.loops.merge)(states, states.add(part * bytes), plan.blocks(results)));
+                if results > 0 {
+                    plan.finish(&buffers, states, offsets[0] + first as isize * plan.line.strides[0], results);
+                }
             }
         });
     }
@@ -175,7 +183,7 @@ impl<'a> Plan<'a> {
         let batch = line.len.min(match along {
             // Long rows make enough tasks without being cut, and short ones must add up to long streams.
             true => (4 * SMALLEST_PART / run.len).clamp(8, if streamed_size.is_some() { 256 } else { 64 }) & !7,
-            false if all_plain(launch, line) => (STATE_BYTES / state_bytes).min(TILE) & !63,
+            false if all_plain(launch, line) => even_part(line.len, (STATE_BYTES / state_bytes).min(TILE) & !63),
             false => (TILE / run.len.clamp(8, 32)) & !63,
         });
         // Long runs need no help, and rows with gaps between them would bring in what is not read.
@@ -208,6 +216,8 @@ impl<'a> Plan<'a> {
             // In the cache, fetching those from other cores takes longer than the sweep.
             let fewest_rows = if streamed_size.is_some() { 64 } else { 512 };
             let most = if along { count / shortest } else { (count / fewest_rows).min(32.max(4096 / batch)) };
+            // More partial states than a thread keeps room for would need fresh pages each time.
+            let most = most.min(Scratch::MOST_KEPT * 3 / 4 / (plan.batches() * plan.blocks(batch) * block_bytes));
             let parts = ENOUGH_TASKS.div_ceil(plan.batches()).min(count * batch / SMALLEST_PART).min(most).max(1);
             let (part, step) = (count.div_ceil(parts), if along { 8 * lanes } else { 8 });
             plan.part = part.next_multiple_of(if part >= plan.run.len { plan.run.len } else { step });

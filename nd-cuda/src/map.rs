@@ -120,15 +120,16 @@ impl Threads {
         };
         let (inner, mut shifts) = (axes.len() - 1, Vec::new());
         let step = match transposed_axis(launch.axes) {
-            // A warp stores along x, and a thread's loads run along y, so the cache serves all but its first.
+            // Half a warp stores along x, and a thread's loads run along y, so the cache serves all but its first.
             Some(at) if axes[at].len >= unroll && axes[inner].len >= 16 => {
                 let (x, y) = (take(&mut axes, inner, 1), take(&mut axes, at, 0));
-                let (wide, warps) = (x.len.min(32), y.len.div_ceil(unroll).min(8));
+                // Loads from 32 rows at once would compete for one set of the cache if the pitch is a power of two.
+                let (across, down) = (x.len.div_ceil(16).min(4), y.len.div_ceil(unroll).min(4));
                 axes.extend([
-                    every(&y, warps * unroll, y.len.div_ceil(warps * unroll)),
-                    every(&x, wide, x.len.div_ceil(wide)),
+                    every(&y, down * unroll, y.len.div_ceil(down * unroll)),
+                    every(&x, across * 16, x.len.div_ceil(across * 16)),
                 ]);
-                axes.extend([every(&y, unroll, warps), every(&x, 1, wide)]);
+                axes.extend([every(&x, 16, across), every(&y, unroll, down), every(&x, 1, 16)]);
                 y
             }
             // The few neighbours of a short axis go to neighbouring warps, which share a cache.
