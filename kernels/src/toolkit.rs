@@ -43,7 +43,7 @@ macro_rules! routines {
             name: $name,
             module: "toolkit",
             forms: || $forms,
-            source: |dtypes, $variant| source(Emitter::default(), dtypes[0], $variant, $unroll, &[$($header,)* template!($name)]),
+            source: |dtypes, $variant| source(Emitter::default(), dtypes[0], $variant, $unroll, &[$(&$header[..],)* template!($name)]),
         };
     )*};
 }
@@ -56,8 +56,8 @@ pub const TILE: usize = 16 * BLOCK;
 pub const SORTED: usize = 8;
 /// The most indices in a chunk of a scatter that is not sorted, for each variant.
 pub const FEW_INDICES: [usize; 3] = [12 * BLOCK, 12 * BLOCK, 8 * BLOCK];
-/// The columns of a thread of such a scatter, if it adds many floats.
-pub const FEW_COLUMNS: usize = 4;
+/// The columns of a thread of such a scatter, likewise.
+pub const FEW_COLUMNS: [usize; 3] = [1, 1, 4];
 /// The bytes of one element from each row of a block that finds best matches.
 pub const MATCHED_BYTES: usize = 512;
 
@@ -86,7 +86,7 @@ routines! { variant;
     /// Puts values at one index.
     SCATTER_ONE "scatter_one", 1, [template!("scatter")], forms(&WIDTHS, &[0]);
     /// Scatters into a small target.
-    SCATTER_FEW "scatter_few", FEW_INDICES[variant] / BLOCK, [template!("scatter")], [scatter_forms(), forms(&[F16, BF16, F32, F64], &[2])].concat();
+    SCATTER_FEW "scatter_few", FEW_INDICES[variant] / BLOCK, [format!("enum {{ COLUMNS = {} }};\n", FEW_COLUMNS[variant]), template!("scatter")], [scatter_forms(), forms(&[F16, BF16, F32, F64], &[2])].concat();
     /// Adds integers at any indices.
     SCATTER_ATOMIC "scatter_atomic", 16, [template!("scatter")], forms(&[U32, U64], &[1]);
     /// Prepares indices for sorting.

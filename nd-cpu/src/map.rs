@@ -30,8 +30,7 @@ pub(crate) const HEAVY_WORK: usize = 24;
 /// The launch is valid.
 pub(crate) unsafe fn run(cpu: &Cpu, launch: &MapLaunch) -> Faults {
     if launch.operands.iter().all(|operand| operand.dtype == DType::BF16)
-        // The compiler makes no vector code of a remainder.
-        && let Some(kernel) = launch.kernel.on_bf16().filter(|kernel| kernel.name() != "rem")
+        && let Some(kernel) = launch.kernel.on_bf16()
     {
         let operands = launch.operands.iter().map(|&operand| Operand { dtype: DType::U16, ..operand }).collect();
         // SAFETY: it is the same launch on the elements' bits.
@@ -153,9 +152,8 @@ impl<'a> Tiling<'a> {
             && launch.operands[1..].iter().all(|operand| operand.address != launch.operands[0].address);
 
         let widest = launch.operands.iter().map(|operand| operand.dtype.compute().size()).max().unwrap_or(1);
-        // u16 may be bf16, whose rounding takes as long as its stores.
-        let output = launch.operands[0].dtype;
-        let is_bound_by_stores = streams && launch.kernel.is_light() && output.size() == widest && output != DType::U16;
+        let is_light = launch.kernel.is_light() && !launch.kernel.converts();
+        let is_bound_by_stores = streams && is_light && launch.operands[0].dtype.size() == widest;
         let elements = |bytes: usize| bytes >> widest.ilog2();
         let (height, width) = if joined {
             (elements(STAGE_BYTES) / columns.len, columns.len)

@@ -186,11 +186,11 @@ impl<'a> Plan<'a> {
             false if all_plain(launch, line) => even_part(line.len, (STATE_BYTES / state_bytes).min(TILE) & !63),
             false => (TILE / run.len.clamp(8, 32)) & !63,
         });
-        // Long runs need no help, and rows with gaps between them would bring in what is not read.
+        // Rows with gaps between them would bring in what is not read.
         let (inner, outer) = if along { (run, line) } else { (line, run) };
         let is_one_stream =
             launch.operands.len() == 2 && all_plain(launch, inner) && outer.strides[1] == inner.len as isize;
-        let prefetches = streamed_size.is_some() && is_one_stream && !(along && run.len * size >= STREAM);
+        let prefetches = streamed_size.is_some() && is_one_stream;
         let block_bytes = lanes * state_bytes;
         let per_line = whole_parts(line.len, batch);
         let mut plan = Self {
@@ -321,7 +321,17 @@ impl<'a> Plan<'a> {
             sweep.spread = bytes >= 8 * STREAM;
             sweep.interleave = bytes < STREAM && results.len() / 4 * bytes >= 8 * STREAM;
         }
-        sweep.ahead = if self.prefetches { AHEAD } else { 0 };
+        if self.prefetches {
+            // A sweep along reads several streams, each of which advances that much more slowly.
+            sweep.ahead = AHEAD
+                / if sweep.spread {
+                    8
+                } else if self.along {
+                    4
+                } else {
+                    1
+                };
+        }
         let first_block = if self.along { results.start } else { results.start >> lanes.ilog2() };
         // SAFETY: each vector lies inside an operand, or in a tile and the slack around it.
         unsafe { (self.loops.sweep)(buffers.states.add(first_block * self.block_bytes), &sweep) };

@@ -48,6 +48,9 @@ fn scatters_take_repeats_in_order(device: &Device) {
         ([3, 50, 1], 2500),
         ([1, 300, 1], 140_000),
         ([1, 50, 70], 60),
+        ([2, 5, 4], 90),
+        ([1, 6, 8], 90),
+        ([2, 7, 16], 700),
     ];
     for (dtype, (shape, count)) in DType::ALL.into_iter().flat_map(|dtype| cases.map(|case| (dtype, case))) {
         let (spread, data) = ([shape[0], count, shape[2]], if dtype.is_float() { Data::Tame } else { Data::Wild });
@@ -81,11 +84,19 @@ fn scatters_take_repeats_in_order(device: &Device) {
     }
 }
 
-/// Enough values for a GPU's threads to take several columns each. The sums are whole numbers.
+/// Enough values for a GPU's threads to take several columns each, and to help with crowded rows. The sums are whole.
 fn many_rows_are_added_to_a_small_target(device: &Device) {
     let rng = &mut Rng::with_seed(3);
-    for ([outer, len, inner], count) in [([1, 100, 7], 610_000), ([2, 9, 300], 7100)] {
-        let ((at, places), x) = (indices(rng, count, len, device), counting(&[outer, len, inner], device));
+    let shapes =
+        [([1, 100, 7], 610_000), ([2, 9, 300], 7100), ([1, 300, 1], 9000), ([3, 20, 5], 4000), ([1, 200, 3], 5000)];
+    let cases = shapes.into_iter().flat_map(|shape| [0, 6, 10].map(|crowded_tenths| (shape, crowded_tenths)));
+    for (([outer, len, inner], count), crowded_tenths) in cases {
+        let crowded = [0, len / 2, len - 1];
+        let places = Vec::from_iter(
+            (0..count).map(|_| if rng.u8(..10) < crowded_tenths { crowded[rng.usize(..3)] } else { rng.usize(..len) }),
+        );
+        let at = NDArray::from_vec(places.iter().map(|&place| place as i64).collect(), [count], device).unwrap();
+        let x = counting(&[outer, len, inner], device);
         let values = counting(&[outer, count, inner], device) % 11;
         let mut sums = x.to_vec().unwrap();
         for (row, values) in values.to_vec().unwrap().chunks(inner).enumerate() {
@@ -93,7 +104,10 @@ fn many_rows_are_added_to_a_small_target(device: &Device) {
             sums[start..].iter_mut().zip(values).for_each(|(sum, value)| *sum += value);
         }
         let added = x.cast::<f32>().scatter_add(&at, values.cast::<f32>(), 1).unwrap();
-        assert!(added.iter().unwrap().eq(sums.iter().map(|&sum| sum as f32)), "{count} into {len} rows");
+        assert!(
+            added.iter().unwrap().eq(sums.iter().map(|&sum| sum as f32)),
+            "{count} into {len} rows, {crowded_tenths}"
+        );
     }
 }
 

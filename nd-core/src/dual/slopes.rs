@@ -25,10 +25,11 @@ macro_rules! slopes {
             }
         )*
 
-        pub(super) fn named<E: Executor, T: Real>(name: &str) -> Option<Chain<E, T>> {
+        pub(super) fn named<E: Executor, T: Real>(name: &'static str) -> Option<Chain<E, T>> {
             // An op's name may lack the underscores of its method.
-            match name.replace('_', "") {
-                $(name if name == stringify!($name).replace('_', "") => Some($name),)*
+            let letters = |name: &'static str| name.bytes().filter(|&letter| letter != b'_');
+            match name {
+                $(_ if letters(name).eq(letters(stringify!($name))) => Some($name),)*
                 _ => None,
             }
         }

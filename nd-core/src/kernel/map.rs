@@ -26,6 +26,7 @@ pub struct MapKernel {
     light: bool,
     on_vectors: bool,
     copies: bool,
+    converts: bool,
     inputs: DTypes,
     outputs: DTypes,
     trace: fn() -> Program,
@@ -52,6 +53,7 @@ impl MapKernel {
         let plain = Self::plain::<F>(None);
         Self {
             on_vectors: false,
+            converts: true,
             inputs: plain.inputs.all_as(DType::U16),
             outputs: plain.outputs.all_as(DType::U16),
             loops: per_isa!(X => Loop { lanes: 1, run: bf16_entry::<F, X> }),
@@ -68,6 +70,7 @@ impl MapKernel {
             light: F::STRAIGHT && !F::CAN_FAULT,
             on_vectors: runs_on_vectors::<F>(),
             copies: false,
+            converts: false,
             inputs: F::Inputs::DTYPES,
             outputs: F::Outputs::DTYPES,
             trace: || trace(|inputs| F::apply(&mut Scope::all(), inputs)),
@@ -124,6 +127,11 @@ impl MapKernel {
     /// registers, which takes half as long as through memory.
     pub fn on_bf16(&self) -> Option<&'static Self> {
         self.on_bf16
+    }
+
+    /// Whether it is such a twin, whose rounding takes as long as its stores.
+    pub fn converts(&self) -> bool {
+        self.converts
     }
 
     /// Whether [`run`](Self::run) takes inputs that do not advance.

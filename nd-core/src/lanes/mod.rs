@@ -62,3 +62,7 @@ pub trait Executor: Copy + 'static {
     /// Whether `fault` is now known to have happened, given the lanes that raise it.
     fn raise(lanes: Mask<Self>, fault: Fault) -> bool;
 }
+
+/// Keeps the registers for the usual path, and the rare one a branch.
+#[cold]
+fn cold_path() {}

@@ -249,15 +249,11 @@ impl<S: Level, M: Real, const K: usize> Executor for Lanes<S, M, K> {
 
     #[inline(always)]
     fn when<B: Bundle<Self>, const RARE: bool>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
-        /// Keeps the registers for the usual path.
-        #[cold]
-        fn cold_path() {}
-
         if !Self::any(condition) {
             return skipped;
         }
         if RARE {
-            cold_path();
+            super::cold_path();
         }
         body().zip(skipped, &condition)
     }

@@ -74,7 +74,13 @@ impl Executor for OneLane {
 
     #[inline(always)]
     fn when<B: Bundle<Self>, const RARE: bool>(condition: Mask<Self>, skipped: B, body: impl FnOnce() -> B) -> B {
-        if condition.0 { body() } else { skipped }
+        if !condition.0 {
+            return skipped;
+        }
+        if RARE {
+            super::cold_path();
+        }
+        body()
     }
 
     #[inline(always)]

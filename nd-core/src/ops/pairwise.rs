@@ -56,7 +56,7 @@ family! {
     /// x != y.
     15 Neq "neq" not_equal(): Element -> Truth, straight(x, y) => x.ne(y);
     /// The remainder of a truncating division, with the sign of x.
-    16 Rem "rem" rem(): Number -> Same, checked(scope, x, y) => arithmetic::rem(scope, x, y);
+    16 Rem "rem" rem(): Number -> Same, checked_vector(scope, x, y) => arithmetic::rem(scope, x, y);
     /// x / y, rounded down.
     17 FloorDiv "floor_div" floor_div(): Integer -> Same, checked(scope, x, y) => arithmetic::floor_div(scope, x, y);
     /// The remainder of `floor_div`, with the sign of y.

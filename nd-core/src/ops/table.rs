@@ -105,8 +105,9 @@ macro_rules! in_class {
 /// The kernels of an elementwise row.
 ///
 /// `straight` and `vector` declare a formula without and with branches, and `checked` one whose first argument is
-/// the scope in which integers may fault. `swapped(Op)` is another row with its operands exchanged, `like(Op)` a
-/// pairwise row whose second operand is a parameter, and `second()` a copy of the second operand.
+/// the scope in which integers may fault. `checked_vector` is that with branches for floats. `swapped(Op)` is another
+/// row with its operands exchanged, `like(Op)` a pairwise row whose second operand is a parameter, and `second()` a
+/// copy of the second operand.
 macro_rules! map_kernels {
     ($module:ident $name:literal $Class:ident $Yields:ident [], swapped($Op:ident)) => {
         match $Op.kernels {
@@ -130,7 +131,11 @@ macro_rules! map_kernels {
      checked($scope:ident, $($x:ident),+) $body:expr) => {
         map_kernels!(@$module $name $Class $Yields $parameters, true, true, $scope, ($($x)+) $body)
     };
-    (@$module:ident $name:literal $Class:ident $Yields:ident [$($parameter:ident)*], $straight:literal,
+    ($module:ident $name:literal $Class:ident $Yields:ident $parameters:tt,
+     checked_vector($scope:ident, $($x:ident),+) $body:expr) => {
+        map_kernels!(@$module $name $Class $Yields $parameters, T::DTYPE.is_integer(), true, $scope, ($($x)+) $body)
+    };
+    (@$module:ident $name:literal $Class:ident $Yields:ident [$($parameter:ident)*], $straight:expr,
      $checked:literal, $scope:pat, ($($x:ident)+) $body:expr) => {{
         use $crate::kernel::MapKernel;
         use $crate::lanes::{Executor, Scope, Values};
@@ -165,6 +170,9 @@ macro_rules! map_kernels {
 macro_rules! kernel_method {
     ($method:ident $Class:ident $Yields:ident $parameters:tt, checked($scope:ident, $($x:ident),+) $body:expr) => {
         kernel_method!(@$method $Class $Yields $parameters, $scope, ($($x)+) $body);
+    };
+    ($method:ident $Class:ident $Yields:ident $parameters:tt, checked_vector $($rest:tt)*) => {
+        kernel_method!($method $Class $Yields $parameters, checked $($rest)*);
     };
     ($method:ident Float Same [$($parameter:ident)*], vector($x:ident $(, $y:ident)*) $body:expr) => {
         kernel_method!(@$method Float Same [$($parameter)*], _, ($x $($y)*) {

@@ -101,7 +101,11 @@ impl Level {
         let is_close = Fusion::spacing(&run) <= Fusion::spacing(line);
         let along = (is_close && is_long) || ((line.len < 8 || !is_last) && run.len >= line.len);
         let (results, items) = match (along, keeps) {
-            (true, true) => ((4 * tile / run.len).clamp(1, 64), run.len),
+            (true, true) => {
+                // Such tiles are few, so their number is one that threads share evenly.
+                let tiles = line.len.div_ceil((8 * tile / run.len).clamp(1, 64));
+                (line.len.div_ceil(tiles.next_multiple_of(tiles.next_power_of_two().min(16))), run.len)
+            }
             (true, false) if run.len <= 2 * tile => ((2 * tile / run.len).min(64), run.len),
             (true, false) => (1, tile),
             (false, true) => ((4 * tile / run.len).clamp(64, 512) & !63, run.len),

@@ -118,21 +118,22 @@ impl<'a, T: Element> Scatter<'a, T> {
         let table = table.from(outer * len * inner + columns.start);
         // SAFETY: see the type. These columns of the table are this thread's.
         unsafe {
-            let indices = rows.clone().zip(self.indices.run(rows.start, rows.len()));
-            if inner == 1 {
-                for (row, &index) in indices {
-                    let entry = table.at(from_start(index, len));
-                    *entry = with(*entry, *values.at(row * pitch));
+            let places = rows.clone().zip(self.indices.run(rows.start, rows.len()));
+            let places =
+                places.map(|(row, &index)| (table.from(from_start(index, len) * inner), values.from(row * pitch)));
+            match columns.len() {
+                1 => combine_short::<1, _, _>(places, with),
+                2 => combine_short::<2, _, _>(places, with),
+                3 => combine_short::<3, _, _>(places, with),
+                4 => combine_short::<4, _, _>(places, with),
+                8 => combine_short::<8, _, _>(places, with),
+                16 => combine_short::<16, _, _>(places, with),
+                width => {
+                    for (entries, values) in places {
+                        prefetch_ahead(values.0);
+                        combine_rows(entries.run_mut(0, width), values.run(0, width), &with);
+                    }
                 }
-                return;
-            }
-            for (row, &index) in indices {
-                prefetch_ahead(values.at(row * pitch));
-                combine_rows(
-                    table.run_mut(from_start(index, len) * inner, columns.len()),
-                    values.run(row * pitch, columns.len()),
-                    &with,
-                );
             }
         }
     }
@@ -181,8 +182,12 @@ impl<'a, T: Element> Scatter<'a, T> {
             self.cpu.team.share(outer * len * inner, 16 * count * outer * len * inner, |entries| {
                 let (start, len) = (entries.start, entries.len());
                 let sums = tables.run_mut(start, len);
-                (1..count).for_each(|part| combine_rows(sums, table(part).run(start, len), &add));
-                combine_rows(self.target.run_mut(start, len), sums, |old, sum| add(old.cast(), sum).cast());
+                self.cpu.isa.enter(inlined!(|| {
+                    for part in 1..count {
+                        combine_rows(sums, table(part).run(start, len), &add);
+                    }
+                    combine_rows(self.target.run_mut(start, len), sums, |old, sum| add(old.cast(), sum).cast());
+                }));
             });
         }
         Ok(())
@@ -226,14 +231,37 @@ impl<'a, T: Element> Scatter<'a, T> {
     }
 }
 
+/// Rows of the usual short widths, for which a loop along the row would take as long as the work.
+///
+/// # Safety
+/// Each place has `N` elements.
+#[inline(always)]
+unsafe fn combine_short<const N: usize, S: Copy, T: Copy>(
+    places: impl Iterator<Item = (Elements<S>, Elements<T>)>,
+    with: impl Fn(S, T) -> S,
+) {
+    for (entries, values) in places {
+        if N >= 8 {
+            prefetch_ahead(values.0);
+        }
+        // SAFETY: as the caller promises.
+        unsafe { combine_group::<N, S, T>(&mut *entries.0.cast(), *values.0.cast(), &with) };
+    }
+}
+
+#[inline(always)]
+fn combine_group<const N: usize, S: Copy, T: Copy>(group: &mut [S; N], values: [T; N], with: impl Fn(S, T) -> S) {
+    let mut own = *group;
+    (0..N).for_each(|at| own[at] = with(own[at], values[at]));
+    *group = own;
+}
+
 /// Whole groups first, since the compiler's own vector loop would leave a short row to its scalar tail.
 #[inline(always)]
 fn combine_rows<S: Copy, T: Copy>(entries: &mut [S], values: &[T], with: impl Fn(S, T) -> S) {
     let ((groups, rest), (value_groups, other)) = (entries.as_chunks_mut::<8>(), values.as_chunks::<8>());
-    for (group, values) in groups.iter_mut().zip(value_groups) {
-        let (mut own, values) = (*group, *values);
-        (0..8).for_each(|at| own[at] = with(own[at], values[at]));
-        *group = own;
+    for (group, &values) in groups.iter_mut().zip(value_groups) {
+        combine_group(group, values, &with);
         keep_rolled();
     }
     rest.iter_mut().zip(other).for_each(|(entry, &value)| *entry = with(*entry, value));

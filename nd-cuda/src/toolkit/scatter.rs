@@ -31,13 +31,15 @@ impl Marking {
     /// `None` if sorting the indices is quicker.
     fn new(launch: &ScatterLaunch) -> Option<Self> {
         let ScatterLaunch { target, lines: Lines { outer, len, inner }, count, adds, .. } = *launch;
-        let is_wide = adds && target.dtype.is_float() && inner >= FEW_COLUMNS && outer * count * inner >= MANY;
-        let (variant, lanes) = if is_wide { (2, inner.div_ceil(FEW_COLUMNS)) } else { (adds.into(), inner) };
+        let is_wide = adds && target.dtype.is_float() && inner >= FEW_COLUMNS[2] && outer * count * inner >= MANY;
+        let variant = if is_wide { 2 } else { adds.into() };
+        let lanes = inner.div_ceil(FEW_COLUMNS[variant]);
         let (size, rows) = (outer * len * inner, ((BLOCK - 1).div_ceil(lanes) + 1).min(len));
         let chunk = (BLOCK / rows * 1024).min(FEW_INDICES[variant]);
         let (chunks, most) = (count.div_ceil(chunk), (MOST_SUMS / size).min(MOST_SPANS[variant]));
         // Each block reads all indices of its span, which costs little beside the values if there are few rows.
-        let has_few_rows = adds && most > 0 && len <= 2 * BLOCK && size >= BLOCK;
+        // They must be short enough for the block's other threads to help with a crowded one.
+        let has_few_rows = adds && outer == 1 && len <= 2 * BLOCK && size >= BLOCK && lanes <= BLOCK / 16;
         (chunks <= most || has_few_rows).then(|| Self {
             variant,
             owners: outer * len * lanes,

@@ -20,8 +20,15 @@ type State = (f64, f64);
 /// The same number with a factor within 2^±500, unless that is zero or not finite.
 #[inline(always)]
 fn moderated<E: Executor>((factor, power): Values<E, State>) -> Values<E, State> {
-    let steps = factor.abs().gt(two_to(500)).cast::<f64>() - factor.abs().lt(two_to(-500)).cast::<f64>();
-    (factor * scale_by(-steps), power + steps)
+    let (is_large, is_small) = (factor.abs().gt(two_to(500)), factor.abs().lt(two_to(-500)));
+    // A branch, so that a running product waits only for its multiplication.
+    (is_large | is_small).patch(
+        (factor, power),
+        inlined!(|| {
+            let steps = is_large.cast::<f64>() - is_small.cast::<f64>();
+            (factor * scale_by(-steps), power + steps)
+        }),
+    )
 }
 
 /// [`SCALE_UP`] to the power of the sign of `steps`.
@@ -64,7 +71,7 @@ impl<T: Real> Fold for Product<T> {
 reduction!(Prod<T: Real> "prod", Product<T> => T, |(factor, power), _, _| {
     // Three steps take any factor out of range.
     let step = inlined!(|taken: f64| scale_by((power.abs() - taken).at_least(0.0).times_sign(power)));
-    (factor * step(0.0) * step(1.0) * step(2.0)).cast()
+    power.ne(0.0).patch(factor, inlined!(|| factor * step(0.0) * step(1.0) * step(2.0))).cast()
 });
 
 /// The product of integers, modulo 2⁶⁴.
