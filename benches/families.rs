@@ -1,8 +1,11 @@
 //! An op of each family at three sizes, on every backend that is present and on the ndarray crate.
+//! `RUSTFLAGS="--cfg candle"` adds candle.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
 
+#[cfg(candle)]
+use candle_core::Tensor;
 use criterion::{BenchmarkId, Criterion, Throughput};
 use nd4rs::prelude::*;
 use ndarray::{Array2, Axis};
@@ -36,6 +39,20 @@ const CASES: [(&str, Ours, Theirs); 9] = [
     ("index_reduce imax", |x, _| x.imax(1).erase(), |x, _| keep(x.map_axis(Axis(1), position_of_largest))),
 ];
 
+/// In the order of [`CASES`].
+#[cfg(candle)]
+const ON_CANDLE: [fn(&Tensor, &Tensor) -> candle_core::Result<Tensor>; CASES.len()] = [
+    |x, _| x.exp(),
+    |x, y| x + y,
+    |x, y| x + y.t()?,
+    |x, _| x * 1.5,
+    |x, y| x.broadcast_sub(&y.get(0)?),
+    |x, _| x.sum(1),
+    |x, _| x.var(0)?.sqrt(),
+    |x, y| (x - y)?.sqr()?.sum(1)?.sqrt(),
+    |x, _| x.argmax(1),
+];
+
 fn main() -> nd4rs::Result<()> {
     let (warm_up, measurement) = (Duration::from_millis(200), Duration::from_secs(1));
     let criterion = Criterion::default().sample_size(20).warm_up_time(warm_up).measurement_time(measurement);
@@ -49,6 +66,15 @@ fn main() -> nd4rs::Result<()> {
             let mut group = criterion.benchmark_group(name);
             group.throughput(Throughput::Elements((side * side) as u64));
             group.bench_function(BenchmarkId::new("ndarray", side), |bencher| bencher.iter(|| theirs(&x, &y)));
+            #[cfg(candle)]
+            group.bench_function(BenchmarkId::new("candle", side), |bencher| {
+                let op = ON_CANDLE[CASES.iter().position(|case| case.0 == name).expect("it is a case")];
+                let [x, y] = [&x, &y].map(|matrix| {
+                    let flat = Tensor::from_iter(matrix.iter().copied(), &candle_core::Device::Cpu);
+                    flat.and_then(|flat| flat.reshape((side, side))).expect("it is square")
+                });
+                bencher.iter(|| keep(op(&x, &y).expect("candle has this op")));
+            });
             for device in &devices {
                 let upload =
                     |matrix: &Array2<f32>| NDArray::from_vec(matrix.iter().copied().collect(), [side, side], device);
