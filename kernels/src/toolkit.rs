@@ -32,7 +32,12 @@ fn source(mut code: Emitter, dtype: DType, variant: usize, unroll: usize, templa
     code.assemble(
         &constants,
         &[],
-        &[&[include_str!("../templates/array.cuh"), template!("common")], templates].concat().concat(),
+        &[
+            &[include_str!("../templates/array.cuh"), include_str!("../templates/words.cuh"), template!("common")],
+            templates,
+        ]
+        .concat()
+        .concat(),
     )
 }
 

@@ -182,7 +182,7 @@ impl Unit {
             }
             Loop::Packed(kernel) | Loop::Spread(kernel) => {
                 code.fold(&kernel.trace(), "");
-                include_str!("../templates/reduce.cuh")
+                concat!(include_str!("../templates/words.cuh"), include_str!("../templates/reduce.cuh"))
             }
             Loop::Short(kernel) => {
                 code.fold(&kernel.trace(), "");

@@ -14,13 +14,6 @@ struct Args {
   Space<OPERANDS> kept, runs;
 };
 
-enum { STATE_WORDS = (sizeof(State) + 3) / 4 };
-
-union Words {
-  State state;
-  u32 word[STATE_WORDS];
-};
-
 // Folds this thread's share of a run. A group is four items: neighbours if PACKED, else a quarter of the run apart.
 INLINE void fold_run(const Args& args, State& state, const i64 (&offset)[OPERANDS], u32 lane) {
   const i64 head = PACKED ? min(args.len, (i64)(-(u64)offset[1] / sizeof(Operand1::Bits) % 4)) : 0;
@@ -80,24 +73,24 @@ INLINE void merge_members(State& state, u32 member, u32 members, bool along) {
   const u32 thread = threadIdx.y * blockDim.x + threadIdx.x;
   ROLLED for (u32 left = members; left > 1;) {
     const u32 half = (left + 1) / 2;
-    Words other = {state};
+    Words<State> other = {state};
     bool has_other = true;
     if (PACKED) {
       // The members within each warp come first. Then each warp's first takes the place of a lane of the first warp.
       if (left * 32 == members) {
         if (member % 32 == 0) shared[thread / 32] = state;
         __syncthreads();
-        other.state = state = shared[(thread - member) / 32 + member % left];
+        other.value = state = shared[(thread - member) / 32 + member % left];
       }
       const u32 gap = members <= 32 || left * 32 <= members ? half : half * 32 >> 31 - __clz(members);
-      UNROLLED for (int i = 0; i < STATE_WORDS; i++) other.word[i] = __shfl_xor_sync(~0u, other.word[i], gap);
+      UNROLLED for (int i = 0; i < other.COUNT; i++) other.word[i] = __shfl_xor_sync(~0u, other.word[i], gap);
     } else {
       if (member >= half && member < left) shared[thread] = state;
       __syncthreads();
       has_other = member + half < left;
-      if (has_other) other.state = shared[thread + half * (along ? 1 : blockDim.x)];
+      if (has_other) other.value = shared[thread + half * (along ? 1 : blockDim.x)];
     }
-    if (has_other) merge(state, other.state);
+    if (has_other) merge(state, other.value);
     left = half;
   }
 }
@@ -125,15 +118,11 @@ KERNEL {
   ROLLED for (u32 blocks = gridDim.y;; blocks = 1) {
     merge_members(state, member, members, along);
     if (blocks == 1) break;
-    Words* const partials = global<Words>(args.partials) + (u64)blockIdx.x * blocks * slots + slot;
-    if (member == 0) partials[blockIdx.y * slots].state = state;
+    Words<State>* const partials = global<Words<State>>(args.partials) + (u64)blockIdx.x * blocks * slots + slot;
+    if (member == 0) leave(partials + blockIdx.y * slots, state);
     if (!arrives_last(member == 0, args.tickets, blocks)) return;
     state = identity();
-    ROLLED for (u32 block = member; block < blocks; block += members) {
-      Words other;
-      UNROLLED for (int i = 0; i < STATE_WORDS; i++) other.word[i] = __ldcg(partials[block * slots].word + i);
-      merge(state, other.state);
-    }
+    ROLLED for (u32 block = member; block < blocks; block += members) merge(state, collect(partials + block * slots));
   }
   if (exists && member == 0) store<Operand0>(base[0], finish(state, args.count, args.parameter).v0);
 }

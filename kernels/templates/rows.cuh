@@ -62,27 +62,21 @@ template <int SHARERS, int PER, bool PACKED> struct Walk {
   __device__ __forceinline__ bool is_whole(int group) const { return (WHOLE_GROUPS && SHARERS > 1) || has(group + 3); }
 };
 
-template <class State> union Words {
-  enum { COUNT = (sizeof(State) + 3) / 4 };
-  State state;
-  u32 word[COUNT];
-};
-
 // Leaves the same merged state with all members of an item. Every thread of the block takes part.
 template <class State, class Merge> INLINE void merge_members(State& state, Merge merge) {
   constexpr int APART = ALONG ? 1 : SLOTS, IN_WARP = APART >= 32 ? 1 : MEMBERS * APART < 32 ? MEMBERS : 32 / APART;
   if constexpr (IN_WARP > 1) {
     Words<State> other;
     UNROLLED for (int gap = APART; gap < APART * IN_WARP; gap *= 2) {
-      other.state = state;
+      other.value = state;
       UNROLLED for (int i = 0; i < other.COUNT; i++) other.word[i] = __shfl_xor_sync(~0u, other.word[i], gap);
-      merge(state, other.state);
+      merge(state, other.value);
     }
     // A merge may round differently with its operands swapped.
-    other.state = state;
+    other.value = state;
     const int first = threadIdx.x & 31 & ~(APART * (IN_WARP - 1));
     UNROLLED for (int i = 0; i < other.COUNT; i++) other.word[i] = __shfl_sync(~0u, other.word[i], first);
-    state = other.state;
+    state = other.value;
   }
   if constexpr (IN_WARP < MEMBERS) {
     __shared__ State shared[BLOCK / IN_WARP];
@@ -101,13 +95,9 @@ INLINE bool merge_blocks(State& state, const State& identity, Merge merge, u64 p
     merge_members(state, merge);
     if (blocks == 1) return true;
     Words<State>* const own = global<Words<State>>(partials) + (u64)blockIdx.x * blocks * SLOTS + own_slot();
-    if (own_member() == 0) own[blockIdx.y * SLOTS].state = state;
+    if (own_member() == 0) leave(own + blockIdx.y * SLOTS, state);
     if (!arrives_last(own_member() == 0, tickets, blocks)) return false;
     state = identity;
-    ROLLED for (u32 block = own_member(); block < blocks; block += MEMBERS) {
-      Words<State> other;
-      UNROLLED for (int i = 0; i < other.COUNT; i++) other.word[i] = __ldcg(own[block * SLOTS].word + i);
-      merge(state, other.state);
-    }
+    ROLLED for (u32 block = own_member(); block < blocks; block += MEMBERS) merge(state, collect(own + block * SLOTS));
   }
 }

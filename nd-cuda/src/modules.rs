@@ -1,7 +1,7 @@
 //! Loading each unit on its first use.
 
 use std::hash::Hash;
-use std::sync::{LazyLock, PoisonError, RwLock};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError, RwLock};
 
 use cudarc::driver::{result, sys};
 use foldhash::HashMap;
@@ -12,7 +12,7 @@ use nd_kernels::nvrtc::{self, Target};
 use nd_kernels::{BLOCK, Custom, ENTRY_POINT, Unit};
 
 use crate::Cuda;
-use crate::driver::While;
+use crate::driver::{While, lock};
 
 /// A loaded unit.
 #[derive(Clone, Copy)]
@@ -27,7 +27,11 @@ unsafe impl Send for Function {}
 // SAFETY: as above.
 unsafe impl Sync for Function {}
 
-type Loaded<U> = RwLock<HashMap<U, Result<Function>>>;
+struct Loaded<U> {
+    functions: RwLock<HashMap<U, Result<Function>>>,
+    /// A lock for each unit that is being loaded, so that threads which need it at once compile it once.
+    pending: Mutex<HashMap<U, Arc<Mutex<()>>>>,
+}
 
 #[derive(Default)]
 pub(crate) struct Modules {
@@ -37,35 +41,46 @@ pub(crate) struct Modules {
     grouped: Loaded<usize>,
 }
 
-#[inline]
-fn find_or_load<U: Clone + Eq + Hash>(
-    loaded: &Loaded<U>,
-    unit: &U,
-    load: impl FnOnce() -> Result<Function>,
-) -> Result<Function> {
-    if let Some(function) = loaded.read().unwrap_or_else(PoisonError::into_inner).get(unit) {
-        return function.clone();
-    }
-    // Without the lock, so that other threads' launches go on. Two that race load it twice, which is harmless.
-    match compiling(load) {
-        Err(error) if error.kind() != ErrorKind::Unsupported => Err(error),
-        lasting => {
-            loaded.write().unwrap_or_else(PoisonError::into_inner).entry(unit.clone()).or_insert(lasting).clone()
-        }
+impl<U> Default for Loaded<U> {
+    fn default() -> Self {
+        Self { functions: RwLock::default(), pending: Mutex::default() }
     }
 }
 
-fn unit_of<U: Clone>(loaded: &Loaded<U>, function: Function) -> Option<U> {
-    let loaded = loaded.read().unwrap_or_else(PoisonError::into_inner);
-    loaded
-        .iter()
-        .find(|(_, own)| own.as_ref().is_ok_and(|own| own.handle == function.handle))
-        .map(|(unit, _)| unit.clone())
+impl<U: Clone + Eq + Hash> Loaded<U> {
+    #[inline]
+    fn find(&self, unit: &U) -> Option<Result<Function>> {
+        self.functions.read().unwrap_or_else(PoisonError::into_inner).get(unit).cloned()
+    }
+
+    /// Other units' launches and loads go on meanwhile.
+    #[inline]
+    fn find_or_load(&self, unit: &U, load: impl FnOnce() -> Result<Function>) -> Result<Function> {
+        self.find(unit).unwrap_or_else(|| {
+            let gate = lock(&self.pending).entry(unit.clone()).or_default().clone();
+            let _turn = lock(&gate);
+            let outcome = self.find(unit).unwrap_or_else(|| compiling(load));
+            let is_lasting = outcome.as_ref().err().is_none_or(|error| error.kind() == ErrorKind::Unsupported);
+            if is_lasting {
+                self.functions.write().unwrap_or_else(PoisonError::into_inner).insert(unit.clone(), outcome.clone());
+                lock(&self.pending).remove(unit);
+            }
+            outcome
+        })
+    }
+
+    fn unit_of(&self, function: Function) -> Option<U> {
+        let functions = self.functions.read().unwrap_or_else(PoisonError::into_inner);
+        functions
+            .iter()
+            .find(|(_, own)| own.as_ref().is_ok_and(|own| own.handle == function.handle))
+            .map(|(unit, _)| unit.clone())
+    }
 }
 
 impl Cuda {
     pub(crate) fn function(&self, unit: &Unit) -> Result<Function> {
-        find_or_load(&self.modules.builtin, unit, || {
+        self.modules.builtin.find_or_load(unit, || {
             let missing =
                 || Error::new(ErrorKind::Backend, format!("{} is not among the precompiled units", unit.name()));
             let image =
@@ -75,14 +90,14 @@ impl Cuda {
     }
 
     pub(crate) fn custom_function(&self, unit: Custom) -> Result<Function> {
-        find_or_load(&self.modules.custom, &unit, || self.compile(&unit.source(), unit.block()))
+        self.modules.custom.find_or_load(&unit, || self.compile(&unit.source(), unit.block()))
     }
 
     /// The form of a function that runs several of its launches at once.
     pub(crate) fn grouped_function(&self, single: Function) -> Result<Function> {
-        find_or_load(&self.modules.grouped, &single.handle.addr(), || {
-            let builtin = unit_of(&self.modules.builtin, single).map(|unit| (unit.source(), BLOCK));
-            let custom = || unit_of(&self.modules.custom, single).map(|unit| (unit.source(), unit.block()));
+        self.modules.grouped.find_or_load(&single.handle.addr(), || {
+            let builtin = self.modules.builtin.unit_of(single).map(|unit| (unit.source(), BLOCK));
+            let custom = || self.modules.custom.unit_of(single).map(|unit| (unit.source(), unit.block()));
             let (source, block) = builtin.or_else(custom).expect("each function is that of a unit");
             self.compile(&nd_kernels::grouped(&source), block)
         })

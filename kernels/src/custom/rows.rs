@@ -110,6 +110,7 @@ impl RowUnit {
         ];
         let headers = [
             include_str!("../../templates/loops.cuh"),
+            include_str!("../../templates/words.cuh"),
             include_str!("../../templates/rows.cuh"),
             if uses_memory(&self.nodes) { MEMORY } else { "" },
         ];

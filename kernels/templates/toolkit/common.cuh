@@ -11,12 +11,6 @@ INLINE u32 lower_lanes() { return (1u << own_lane()) - 1; }
 // An index counted from the start. It is below `len` only if it is in range.
 INLINE u64 from_start(i64 index, u64 len) { return index < 0 ? index + len : index; }
 
-template <class T> union Words {
-  enum { COUNT = (sizeof(T) + 3) / 4 };
-  T value;
-  u32 word[COUNT];
-};
-
 // The value of another lane. The whole warp takes part.
 template <class T> INLINE T of_lane(T own, u32 lane) {
   Words<T> words = {own};

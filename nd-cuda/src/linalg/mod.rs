@@ -41,10 +41,10 @@ impl Job<'_> {
         (self.launch.status as *mut i32).wrapping_add(at)
     }
 
-    /// Room for that many floats, which each matrix uses in turn.
+    /// Room for that many floats, which each matrix uses in turn. cuSOLVER reads some that it has not written.
     fn workspace(&mut self, len: i32) -> Result<Address> {
         let Ok(len) = usize::try_from(len) else { return self.too_large() };
-        self.args.temporary(len.max(1) * self.launch.dtype.size())
+        self.args.zeros(len.max(1) * self.launch.dtype.size())
     }
 
     fn too_large<T>(&self) -> Result<T> {
