@@ -61,6 +61,15 @@ fn sorts_are_stable_for_any_dtype_and_layout(device: &Device) {
     }
 }
 
+fn short_lines_of_every_length_are_sorted(device: &Device) {
+    let rng = &mut Rng::with_seed(4);
+    for len in 1..=260 {
+        for (dtype, data) in [(DType::F32, Data::Wild), (DType::U32, Data::Tied), (DType::U64, Data::Wild)] {
+            check_sorts(&Layout::Dense.sample(rng, dtype, &[2, len, 1], data).on(device), &[]);
+        }
+    }
+}
+
 fn long_lines_are_sorted_whatever_their_values(device: &Device) {
     let rng = &mut Rng::with_seed(2);
     for (dtype, data) in
@@ -71,6 +80,10 @@ fn long_lines_are_sorted_whatever_their_values(device: &Device) {
     // Rising, constant, and nearly all in one bucket.
     for element in [|at: i64| at, |_| 7, |at| if at == 5 { i64::MIN } else { at * 7919 % 1000 }] {
         check_sorts(&NDArray::from_fn([1, 70_000, 1], device, |at| element(at[1] as i64)).unwrap().erase(), &[20]);
+    }
+    // Only the least and the greatest keys, and a peak in the middle.
+    for element in [|at: u32| (at % 3 % 2).wrapping_neg(), |_| u32::MAX, |_| 0, |at| at.min(30_000 - at) << 12] {
+        check_sorts(&NDArray::from_fn([1, 30_000, 1], device, |at| element(at[1] as u32)).unwrap().erase(), &[]);
     }
 }
 
@@ -147,6 +160,7 @@ fn bins_are_numpys(device: &Device) {
 
 on_each_backend!(
     sorts_are_stable_for_any_dtype_and_layout,
+    short_lines_of_every_length_are_sorted,
     long_lines_are_sorted_whatever_their_values,
     searches_count_what_is_below,
     quantiles_are_numpys,

@@ -5,7 +5,6 @@ mod compress;
 mod deliver;
 mod gather;
 mod key;
-mod radix;
 mod scan;
 mod scatter;
 mod search;
@@ -58,6 +57,8 @@ struct Elements<T>(*mut T);
 
 // SAFETY: see above.
 unsafe impl<T> Sync for Elements<T> {}
+// SAFETY: see above.
+unsafe impl<T> Send for Elements<T> {}
 
 impl<T> Copy for Elements<T> {}
 

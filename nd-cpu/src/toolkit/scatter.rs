@@ -7,7 +7,7 @@ use nd_core::backend::{Lines, ScatterLaunch};
 use nd_core::kernel::prefetch_ahead;
 use nd_core::{DType, Element, Fault, Faults, Literal, Result, bf16, f16, inlined};
 
-use super::radix::{Run, Span};
+use super::sort::{Run, Span};
 use super::{Elements, Temporary, from_start, with_bits};
 use crate::Cpu;
 use crate::loops::keep_rolled;

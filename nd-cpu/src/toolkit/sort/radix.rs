@@ -1,8 +1,9 @@
 //! Sorting unsigned integers by their high bits. Those that agree in these must be in order already.
 
-use super::Elements;
-use super::key::Word;
+use super::{MANY, Run};
 use crate::threads::Team;
+use crate::toolkit::Elements;
+use crate::toolkit::key::Word;
 
 /// The most bits of a digit.
 const DIGIT: u32 = 11;
@@ -10,25 +11,12 @@ const DIGIT: u32 = 11;
 const FEW: usize = 384;
 /// Up to this many bytes are sorted from their lowest digit on, in the cache.
 const CACHED: usize = 512 << 10;
-/// From this many words, several threads are faster than one.
-pub(super) const MANY: usize = 20_000;
 /// What a word costs in a pass, in bytes moved.
 const WORK: usize = 32;
 
-/// Some words, and as much room. They move back and forth, and the bits below `low` are left as they are.
-#[derive(Clone, Copy)]
-pub(super) struct Run<W> {
-    pub words: Elements<W>,
-    pub spare: Elements<W>,
-    pub len: usize,
-    pub low: u32,
-    /// Whether the sorted words are wanted in the spare room.
-    pub ends_in_spare: bool,
-}
-
 /// The least of some keys, and how many bits they differ from that by.
 #[derive(Clone, Copy)]
-pub(super) struct Span {
+pub(in crate::toolkit) struct Span {
     least: u64,
     bits: u32,
 }
@@ -37,6 +25,12 @@ impl Span {
     pub fn new((least, greatest): (u64, u64)) -> Self {
         Self { least, bits: u64::BITS - (greatest - least).leading_zeros() }
     }
+
+    /// Whether that many words are sorted by one or two digits.
+    #[cfg(target_arch = "x86_64")]
+    pub(super) fn takes_two_passes(self, len: usize) -> bool {
+        len > FEW && self.bits <= 2 * DIGIT
+    }
 }
 
 impl<W: Word> Run<W> {
@@ -44,17 +38,6 @@ impl<W: Word> Run<W> {
     fn digit(&self, span: Span, shift: u32, bits: u32) -> impl Fn(W) -> usize + Copy + use<W> {
         let (low, mask) = (self.low, (1 << bits) - 1);
         move |word| ((word.above(low) - span.least) >> shift) as usize & mask & ((1 << DIGIT) - 1)
-    }
-
-    /// A part of the run after its words have moved.
-    fn moved(&self, start: usize, len: usize) -> Self {
-        Self {
-            words: self.spare.from(start),
-            spare: self.words.from(start),
-            len,
-            low: self.low,
-            ends_in_spare: !self.ends_in_spare,
-        }
     }
 
     /// # Safety
@@ -84,9 +67,7 @@ impl<W: Word> Run<W> {
                     return self.by_high_digit(span, team);
                 }
             }
-            if self.ends_in_spare {
-                self.spare.0.copy_from_nonoverlapping(self.words.0, self.len);
-            }
+            self.settle();
         }
     }
 

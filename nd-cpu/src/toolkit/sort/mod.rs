@@ -1,13 +1,21 @@
 //! Sorting rows. Each element becomes a word of its key, with its position below that if it is wanted.
 
+#[cfg(target_arch = "x86_64")]
+mod network;
+#[cfg(target_arch = "x86_64")]
+mod quick;
+mod radix;
+#[cfg(target_arch = "x86_64")]
+mod vector;
+
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use nd_core::backend::SortLaunch;
 use nd_core::{Result, inlined};
 
+pub(super) use self::radix::Span;
 use super::key::{Key, Word};
-use super::radix::{MANY, Run, Span};
 use super::{Elements, Temporary};
 use crate::Cpu;
 use crate::threads::Team;
@@ -16,6 +24,8 @@ use crate::threads::Team;
 const WORK: (usize, usize) = (128, 8);
 /// The elements that a selection passes over at once if none of them is good enough.
 const BLOCK: usize = 32;
+/// From this many words, several threads are faster than one.
+const MANY: usize = 20_000;
 
 /// # Safety
 /// The launch is valid.
@@ -64,6 +74,41 @@ unsafe fn sort<B: Word, W: Word, const LOW: u32>(cpu: &Cpu, launch: &SortLaunch)
     cpu.team.try_share(rows, (rows * len).saturating_mul(if selects { WORK.1 } else { WORK.0 }), |rows| run(rows, None))
 }
 
+/// Some words, and as much room. They move back and forth, and the bits below `low` are left as they are.
+#[derive(Clone, Copy)]
+pub(super) struct Run<W> {
+    pub words: Elements<W>,
+    pub spare: Elements<W>,
+    pub len: usize,
+    pub low: u32,
+    /// Whether the sorted words are wanted in the spare room.
+    pub ends_in_spare: bool,
+}
+
+impl<W> Run<W> {
+    /// A part of the run after its words have moved.
+    fn moved(&self, start: usize, len: usize) -> Self {
+        Self {
+            words: self.spare.from(start),
+            spare: self.words.from(start),
+            len,
+            low: self.low,
+            ends_in_spare: !self.ends_in_spare,
+        }
+    }
+
+    /// Brings sorted words to where they are wanted.
+    ///
+    /// # Safety
+    /// Both places have `len` words, and nothing else uses them.
+    unsafe fn settle(&self) {
+        if self.ends_in_spare {
+            // SAFETY: as the caller promises.
+            unsafe { self.spare.0.copy_from_nonoverlapping(self.words.0, self.len) };
+        }
+    }
+}
+
 /// `LOW` is the bits of a word that hold the position.
 struct Row<'a, B, W, const LOW: u32> {
     cpu: &'a Cpu,
@@ -108,8 +153,18 @@ impl<B: Word, W: Word, const LOW: u32> Row<'_, B, W, LOW> {
             }),
         );
         let run = Run { words: self.words, spare: self.words.from(len), len, low: LOW, ends_in_spare: false };
+        let span = Span::new((least.into_inner(), greatest.into_inner()));
+        #[cfg(target_arch = "x86_64")]
+        if const { size_of::<W>() <= 8 }
+            && matches!(self.cpu.isa, crate::Isa::Avx2 | crate::Isa::Avx512)
+            // A quicksort has to order the positions too, however narrow the keys are.
+            && !(LOW > 0 && span.takes_two_passes(len))
+        {
+            // SAFETY: the machine has AVX2, and there is room for two words for each element.
+            return unsafe { quick::sort(run, self.team) };
+        }
         // SAFETY: there is room for two words for each element.
-        unsafe { run.sort(Span::new((least.into_inner(), greatest.into_inner())), self.team) }
+        unsafe { run.sort(span, self.team) }
     }
 
     /// Collects what beats the worst of the best so far, and thins that out whenever it has doubled.
