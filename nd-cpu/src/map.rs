@@ -19,6 +19,8 @@ use crate::{AHEAD, Cpu, LARGE, pointer};
 const STAGE_BYTES: usize = 4096;
 /// The same if they are prefetched, of which the processor can wait for only so many at once.
 const PREFETCHED_BYTES: usize = 2048;
+/// The longest step through an input that is still prefetched as a whole.
+const LONGEST_PREFETCHED_STEP: isize = 4;
 /// The bytes of the widest operand in a tile.
 const TILE_BYTES: usize = 16 << 10;
 /// The bytes in a row and in a column of a transposed tile: in the cache, and in main memory, which wants long runs.
@@ -166,14 +168,14 @@ impl<'a> Tiling<'a> {
         } else {
             let is_staged =
                 (0..launch.operands.len()).any(|at| !is_direct(launch, columns, at) && !is_fixed(launch, columns, at));
-            let unstaged = if is_bound_by_stores {
+            let bytes = if is_bound_by_stores {
                 PREFETCHED_BYTES
-            } else if streams {
+            } else if streams || is_staged {
                 STAGE_BYTES
             } else {
                 TILE_BYTES
             };
-            (1, even_part(columns.len, elements(if is_staged { STAGE_BYTES } else { unstaged })))
+            (1, even_part(columns.len, elements(bytes)))
         };
         let tile = (height.min(rows.len), width);
         let grid = (whole_parts(rows.len, tile.0), whole_parts(columns.len, tile.1));
@@ -215,12 +217,12 @@ impl<'a> Tiling<'a> {
     #[inline]
     fn prefetches(&self, at: usize) -> bool {
         let (down, across) = (self.rows.strides[at], self.columns.strides[at]);
-        let len = self.columns.len as isize;
+        let len = (self.columns.len as isize).wrapping_mul(across);
         let is_input = at >= self.launch.kernel.outputs().count();
         self.is_bound_by_stores
             && is_input
-            && across == 1
-            && (self.rows.len == 1 || down.abs_diff(len) <= self.columns.len / 8)
+            && (1..=LONGEST_PREFETCHED_STEP).contains(&across)
+            && (self.rows.len == 1 || down.abs_diff(len) <= len.unsigned_abs() / 8)
     }
 
     /// The elements from one row of a stage to the next. An odd number of cache lines spreads a column over the cache.
@@ -324,8 +326,8 @@ impl<'a> Tiling<'a> {
                         }
                     };
                 }
-                for Patch { start, dtype, .. } in feeds.iter().filter(|feed| feed.prefetches).map(part) {
-                    let lines = (0..height * columns * dtype.size()).step_by(64);
+                for Patch { start, dtype, column_stride, .. } in feeds.iter().filter(|feed| feed.prefetches).map(part) {
+                    let lines = (0..height * columns * column_stride as usize * dtype.size()).step_by(64);
                     lines.for_each(|line| prefetch_far(start.wrapping_add(AHEAD + line)));
                 }
                 let is_copy = kernel.copies() && feeds[0].route == Route::Staged && feeds[0].origin != feeds[1].origin;

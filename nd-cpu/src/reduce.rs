@@ -28,7 +28,9 @@ pub(crate) const ENOUGH_TASKS: usize = 256;
 
 /// The bytes that make a stream, and the fewest in a row that is worth reading by itself.
 const STREAM: usize = 4096;
-const BURST: usize = 512;
+const BURST: usize = 128;
+/// The bytes by which streams are moved into different sets of the cache.
+const SKEW: usize = 256;
 
 struct Plan<'a> {
     launch: &'a ReduceLaunch,
@@ -190,7 +192,8 @@ impl<'a> Plan<'a> {
         let (inner, outer) = if along { (run, line) } else { (line, run) };
         let is_one_stream =
             launch.operands.len() == 2 && all_plain(launch, inner) && outer.strides[1] == inner.len as isize;
-        let prefetches = streamed_size.is_some() && is_one_stream;
+        // The processor does better by itself on the eight streams of a sweep across longer rows.
+        let prefetches = streamed_size.is_some() && is_one_stream && (along || line.len * size < BURST);
         let block_bytes = lanes * state_bytes;
         let per_line = whole_parts(line.len, batch);
         let mut plan = Self {
@@ -318,13 +321,17 @@ impl<'a> Plan<'a> {
         let mut sweep = Sweep::new(&inputs, lanes, self.along, (results.len(), items.len), positions, fresh);
         if let (true, Some(size)) = (self.along, self.streamed_size) {
             let bytes = items.len * size;
-            sweep.spread = bytes >= 8 * STREAM;
+            if bytes >= 8 * STREAM {
+                let (part, vector) = (sweep.rows / 8, lanes * size);
+                // Streams that are a power of two apart would compete for the same few sets of the cache.
+                sweep.spread = part - if (part * vector).is_multiple_of(4 * SKEW) { SKEW / vector } else { 0 };
+            }
             sweep.interleave = bytes < STREAM && results.len() / 4 * bytes >= 8 * STREAM;
         }
         if self.prefetches {
             // A sweep along reads several streams, each of which advances that much more slowly.
             sweep.ahead = AHEAD
-                / if sweep.spread {
+                / if sweep.spread > 0 {
                     8
                 } else if self.along {
                     4

@@ -50,8 +50,9 @@ pub struct Sweep<'a> {
     pub tail: usize,
     /// Whether to start from the identity, ignoring the stored states.
     pub fresh: bool,
-    /// Whether to read eight distant parts of a block's vectors at once, which main memory serves faster than one.
-    pub spread: bool,
+    /// Unless it is 0, a block starts with eight parts of that many vectors. They are read at once, which main memory
+    /// serves faster than one.
+    pub spread: usize,
     /// Whether to take the blocks from four distant parts in turn, for the same reason.
     pub interleave: bool,
     /// How many bytes ahead of its vectors it prefetches, unless that is 0.
@@ -95,7 +96,7 @@ impl<'a> Sweep<'a> {
             rows,
             tail,
             fresh,
-            spread: false,
+            spread: 0,
             interleave: false,
             ahead: 0,
             position,
@@ -256,7 +257,7 @@ fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
     let steps = local(count, inlined!(|at| (inputs[at].block_step, inputs[at].row_step)));
     let lane = lane_numbers::<E>();
     // A group's first vectors are `advance` apart, and its eight vectors `apart`.
-    let (advance, apart) = if spread { (1, rows / 8) } else { (8, 1) };
+    let (groups, advance, apart) = if spread > 0 { (spread, 1, spread) } else { (rows / 8, 8, 1) };
     // Opaque, or the compiler multiplies anew for each vector.
     let gaps = local(count, inlined!(|at| std::hint::black_box(apart as isize * steps[at].1)));
     let first = Value::splat(position) + lane * Value::splat(lane_stride);
@@ -274,7 +275,7 @@ fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
         });
         let mut state = if fresh { F::identity::<E>() } else { load(block::<F, E>(states, index)) };
         let mut firsts = local(count, inlined!(|at| index as isize * steps[at].0));
-        for row in (0..rows / 8).map(|group| group * advance) {
+        for row in (0..groups).map(|group| group * advance) {
             let nth = inlined!(|nth: isize| load(Columns::new(&starts, 0, inlined!(|at| firsts[at] + nth * gaps[at]))));
             if ahead != 0 {
                 for at in 0..count {
@@ -287,7 +288,7 @@ fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
             state = F::step::<E, 8>(state, items, position(row, 0), stride);
             firsts = local(count, inlined!(|at| firsts[at] + advance as isize * steps[at].1));
         }
-        let mut row = rows & !7;
+        let mut row = 8 * groups;
         while row < rows + usize::from(tail > 0) {
             let shift = if row < rows { 0 } else { back };
             let next = F::step::<E, 1>(state, [item(row, shift)], position(row, shift), stride);

@@ -17,6 +17,8 @@ use crate::memory::Scratch;
 use crate::stage::{Patch, Streaming, read_bits};
 
 const SPILL_BYTES: usize = chain::LONGEST * Link::SPILL_BYTES;
+/// An input that follows another this closely, as in a stencil, finds its elements in the cache.
+const TRAIL_BYTES: usize = 128 << 10;
 
 /// Where a tile starts in each operand.
 type Offsets = SmallVec<[isize; 16]>;
@@ -299,7 +301,13 @@ impl<'p> Worker<'p> {
             let link = match source {
                 Source::Input(value) if action == Action::Prefetch => {
                     let Place { start, pitch, is_fixed, buffer, .. } = self.places[value];
-                    if is_fixed || start == buffer {
+                    let leads = |link: &(Action, Source)| match *link {
+                        (Action::Prefetch, Source::Input(other)) => {
+                            (1..TRAIL_BYTES).contains(&self.places[other].start.addr().wrapping_sub(start.addr()))
+                        }
+                        _ => false,
+                    };
+                    if is_fixed || start == buffer || links.iter().any(leads) {
                         continue;
                     }
                     // Rows that are kept have arrived in an earlier pass, and those of the next tile are due.
