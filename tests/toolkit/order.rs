@@ -82,7 +82,7 @@ fn long_lines_are_sorted_whatever_their_values(device: &Device) {
         check_sorts(&NDArray::from_fn([1, 70_000, 1], device, |at| element(at[1] as i64)).unwrap().erase(), &[20]);
     }
     // Only the least and the greatest keys, and a peak in the middle.
-    for element in [|at: u32| (at % 3 % 2).wrapping_neg(), |_| u32::MAX, |_| 0, |at| at.min(30_000 - at) << 12] {
+    for element in [|at: u32| (at % 3 % 2).wrapping_neg(), |_| u32::MAX, |_| 0, |at: u32| at.min(30_000 - at) << 12] {
         check_sorts(&NDArray::from_fn([1, 30_000, 1], device, |at| element(at[1] as u32)).unwrap().erase(), &[]);
     }
 }
