@@ -129,7 +129,7 @@ fn outputs_beyond_the_cache_are_whole(device: &Device) {
 }
 
 fn large_reductions_read_every_stream(device: &Device) {
-    for (rows, columns) in [(67, 40_003), (1301, 2051), (9001, 301)] {
+    for (rows, columns) in [(67, 40_003), (64, 1 << 15), (1301, 2051), (9001, 301), (60_001, 41)] {
         let x = NDArray::<i32>::arange(0, rows * columns, 1, device).unwrap().reshape([rows, columns]).unwrap();
         let (rows, columns) = (i64::from(rows), i64::from(columns));
         let row_sums = (0..rows).map(|row| row * columns * columns + columns * (columns - 1) / 2);
