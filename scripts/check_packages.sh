@@ -42,3 +42,32 @@ cargo build --quiet
 sed -i 's/fill(0.0)/fill(-0.0)/' src/main.rs
 TIMEFORMAT='a debug build after a one-line edit takes %R s'
 time cargo build --quiet
+
+# The workspace's own tests are optimised. A user's are not, and run on threads with 2 MB of stack.
+cat >src/main.rs <<'RUST'
+use nd4rs::prelude::*;
+
+#[kernel]
+fn waves(x: f64, p: [f64; 10]) -> f64 {
+    let mut parts = [0.0; 3];
+    for at in 0..10 {
+        if x > p[at] {
+            parts[at % 3] += p[at] * (x * p[9 - at]).sin();
+        } else {
+            parts[at % 2] -= p[at].max(p[at / 2]) * x;
+        }
+    }
+    parts[0] * parts[1] + parts[2]
+}
+
+#[kernel]
+fn layers(x: f64, p: [f64; 10]) -> f64 {
+    waves(waves(waves(waves(x, p), p), p), p)
+}
+
+fn main() {
+    let on_a_thread = std::thread::spawn(|| nd4rs::gradient(layers::KERNEL, 1.5, [0.5; 10]));
+    assert_eq!(on_a_thread.join().unwrap().0, layers(1.5, [0.5; 10]));
+}
+RUST
+cargo run --quiet

@@ -175,6 +175,7 @@ impl Signature {
                 Kind::Function(_) => quote!(#name),
             });
         }
+        let takes_function = parameters.iter().any(|parameter| matches!(parameter.kind, Kind::Function(_)));
         let declared = parameters.iter().map(|Parameter { name, ty, .. }| quote!(#name: #ty));
         let (ItemFn { attrs, vis, .. }, result) = (function, Ident::new("result", Span::mixed_site()));
         Ok(quote! {
@@ -182,7 +183,7 @@ impl Signature {
             #[allow(dead_code, clippy::let_unit_value, clippy::too_many_arguments, clippy::unused_unit)]
             #[track_caller]
             #vis fn #name #generics (#(#declared),*) -> #output {
-                #subset::plain(::std::stringify!(#name), |#scope| {
+                #subset::plain(::std::stringify!(#name), #takes_function, |#scope| {
                     #(#before)*
                     let #result = #name::<#(#names),*>::call(#(#arguments,)* #scope);
                     #(#after)*

@@ -73,7 +73,7 @@ pub struct Deferred<'a>(pub(super) Term, pub(super) std::marker::PhantomData<&'a
     message = "a kernel function cannot hold a `{Self}`",
     note = "it takes scalars, fixed-size arrays, tuples, and structs that are marked `#[kernel]`"
 )]
-pub unsafe trait Data: Copy + 'static {
+pub unsafe trait Data: Copy + Send + Sync + 'static {
     #[doc(hidden)]
     type Form<E: Executor>: Lanes<E>;
     /// What stands for a constant that is indexed or borrowed.
@@ -114,7 +114,7 @@ mod sealed {
 }
 
 /// An element type, or `usize` or `isize`, which have 64 bits.
-pub trait Primitive: sealed::Sealed + Copy + 'static {
+pub trait Primitive: sealed::Sealed + Copy + Send + Sync + 'static {
     type Element: Element;
 
     fn to_element(self) -> Self::Element;

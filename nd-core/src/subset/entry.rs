@@ -17,11 +17,14 @@ use crate::lanes::{OneLane, Scope, Target, Value, Vector, lane_numbers, per_isa}
 use crate::{DType, Element, Faults, Kernel, Result, bail};
 
 /// Runs a kernel function on plain values. A fault is a panic, as it is in plain Rust.
+///
+/// One that takes a function holds copies of it, with derivatives, which unoptimised can take megabytes of stack.
 #[inline]
 #[track_caller]
-pub fn plain<R>(name: &str, body: impl FnOnce(&mut Scope<OneLane>) -> R) -> R {
+pub fn plain<R: Send>(name: &str, takes_function: bool, body: impl FnOnce(&mut Scope<OneLane>) -> R + Send) -> R {
     let mut scope = Scope::all();
-    let result = body(&mut scope);
+    let result =
+        if stack::IS_DEBUG && takes_function { stack::with_room(|| body(&mut scope)) } else { body(&mut scope) };
     crate::error::or_panic(scope.faults().into_result().map_err(|error| error.during(name)));
     result
 }

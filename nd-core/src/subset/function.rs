@@ -166,7 +166,7 @@ pub type Lazies<'a, F> = <<F as KernelFunction>::Output as Data>::Arrays<Lazily<
 /// A launch fails if the arguments' shapes or devices do not fit, if an index is out of range, or if an integer is
 /// divided by zero. On a GPU those two may come only when a result is read. A launch that fails leaves its arguments as
 /// they were.
-pub trait KernelFunction: Copy + 'static {
+pub trait KernelFunction: Copy + Send + Sync + 'static {
     /// The function as a value, to pass to another.
     const KERNEL: Self;
     /// Its name in messages.

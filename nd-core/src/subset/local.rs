@@ -269,7 +269,7 @@ impl<E: Executor, T: Element, const N: usize> Lendable<E, T, 1> for Local<E, T, 
 
 /// A scalar, or fixed-size arrays of those nested to any depth.
 #[diagnostic::on_unimplemented(message = "an array in a kernel function holds scalars, or arrays of those")]
-pub trait Nested: sealed::Sealed + Copy + 'static {
+pub trait Nested: sealed::Sealed + Copy + Send + Sync + 'static {
     type Element: Element;
     type Shape: Cells;
 

@@ -3,7 +3,10 @@
 //! A local array has a copy for each lane, and unoptimised code has a slot for each move of each value. That can be
 //! far more than the 2 MB of a spawned thread, so such a function runs on a thread of its own.
 
+use std::sync::Mutex;
+
 use crate::Faults;
+use crate::backend::lock;
 use crate::ir::{Instr, Program};
 use crate::kernel::Strip;
 
@@ -15,7 +18,7 @@ const ROOMY_BYTES: usize = 256 << 20;
 /// Two registers of f32 on AVX-512.
 const MOST_LANES: usize = 32;
 /// Whether code is taken to be unoptimised, which Rust does not tell.
-const IS_DEBUG: bool = cfg!(debug_assertions);
+pub(super) const IS_DEBUG: bool = cfg!(debug_assertions);
 /// How many slots an array takes, and the bytes that an instruction does.
 const ARRAY_COPIES: usize = if IS_DEBUG { 32 } else { 4 };
 const INSTRUCTION_BYTES: usize = if IS_DEBUG { 16 << 10 } else { 64 };
@@ -30,8 +33,11 @@ pub(super) fn needs_room(program: &Program) -> bool {
 }
 
 /// Runs `job` on a large stack, and waits for it. Where the system refuses that, the present one has to do.
-pub(super) fn with_room<R: Send>(job: impl Fn() -> R + Sync) -> R {
-    std::thread::scope(|scope| match std::thread::Builder::new().stack_size(ROOMY_BYTES).spawn_scoped(scope, &job) {
+pub(super) fn with_room<R: Send>(job: impl FnOnce() -> R + Send) -> R {
+    // A thread that fails to start would take the job with it.
+    let job = Mutex::new(Some(job));
+    let job = || lock(&job).take().expect("it runs once")();
+    std::thread::scope(|scope| match std::thread::Builder::new().stack_size(ROOMY_BYTES).spawn_scoped(scope, job) {
         Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
         Err(_) => job(),
     })
