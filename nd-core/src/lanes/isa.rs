@@ -22,13 +22,13 @@ impl Isa {
     /// Every instruction set, worst first.
     pub const ALL: [Isa; 4] = [Self::Portable, Self::Avx2, Self::Avx512, Self::Neon];
 
-    /// Whether this machine has it.
+    /// Whether this machine has it, and the build too.
     pub fn is_available(self) -> bool {
         match self {
             Self::Portable => true,
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => fearless_simd::Level::new().as_avx2().is_some(),
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(all(target_arch = "x86_64", not(nd_no_avx512)))]
             Self::Avx512 => fearless_simd::Level::new().as_avx512().is_some(),
             #[cfg(target_arch = "aarch64")]
             Self::Neon => fearless_simd::Level::new().as_neon().is_some(),
@@ -55,7 +55,7 @@ impl Isa {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => fearless_simd::Avx2::enter(body),
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(all(target_arch = "x86_64", not(nd_no_avx512)))]
             Self::Avx512 => fearless_simd::Avx512::enter(body),
             _ => body(),
         }
@@ -179,15 +179,15 @@ macro_rules! per_isa {
     ($X:ident => $entry:expr) => {
         [
             { type $X = $crate::lanes::OneLane; $entry },
-            per_isa!(@on "x86_64" Avx2, $X => $entry),
-            per_isa!(@on "x86_64" Avx512, $X => $entry),
-            per_isa!(@on "aarch64" Neon, $X => $entry),
+            per_isa!(@on target_arch = "x86_64", Avx2, $X => $entry),
+            per_isa!(@on all(target_arch = "x86_64", not(nd_no_avx512)), Avx512, $X => $entry),
+            per_isa!(@on target_arch = "aarch64", Neon, $X => $entry),
         ]
     };
-    (@on $arch:literal $Level:ident, $X:ident => $entry:expr) => {{
-        #[cfg(target_arch = $arch)]
+    (@on $is_built:meta, $Level:ident, $X:ident => $entry:expr) => {{
+        #[cfg($is_built)]
         type $X = fearless_simd::$Level;
-        #[cfg(not(target_arch = $arch))]
+        #[cfg(not($is_built))]
         type $X = $crate::lanes::OneLane;
         $entry
     }};
