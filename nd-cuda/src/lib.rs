@@ -33,7 +33,7 @@ use nd_core::backend::{
     Address, Backend, DrawLaunch, FusedLaunch, ItemLaunch, Linker, MapLaunch, MatmulLaunch, MemoryStats, Outcome,
     PairLaunch, ReduceLaunch, Stamp, ToolkitLaunch,
 };
-use nd_core::{Device, Error, ErrorKind, Kernel, Result};
+use nd_core::{DType, Device, Error, ErrorKind, Kernel, Precision, Result};
 use nd_kernels::{Custom, ItemUnit};
 
 use crate::driver::{Context, lock};
@@ -199,6 +199,10 @@ unsafe impl Backend for Cuda {
     unsafe fn matmul(&self, launch: &MatmulLaunch) -> Result<()> {
         // SAFETY: as the caller promises.
         unsafe { matmul::run(self, launch) }
+    }
+
+    fn matmul_multiple(&self, dtype: DType, precision: Precision, shortest_side: usize) -> usize {
+        matmul::multiple(dtype, precision, shortest_side)
     }
 
     fn linker(&self, device: &Device) -> Result<Option<Box<dyn Linker>>> {

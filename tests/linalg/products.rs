@@ -194,6 +194,32 @@ fn a_backend_needs_no_loop_of_its_own() {
     vectors_lose_their_axis(&device);
 }
 
+#[test]
+fn a_backend_may_ask_for_padded_factors() {
+    let (device, rng) = (crate::reference::device(), &mut Rng::with_seed(6));
+    let shapes: [[&[usize]; 2]; 4] =
+        [[&[17, 3], &[3, 20]], [&[17, 4], &[4, 18]], [&[2, 17, 5], &[5, 17]], [&[2, 17, 3], &[2, 3, 19]]];
+    for (shapes, dtype) in shapes.into_iter().zip([DType::F64, DType::F16, DType::I8, DType::F32]) {
+        for layouts in [[Layout::Dense, Layout::Transposed], [Layout::Broadcast; 2]] {
+            check(rng, dtype, shapes, layouts, &device);
+        }
+    }
+}
+
+#[test]
+fn large_odd_products_are_right_on_cuda() {
+    let Some(device) = gpu() else { return };
+    let rng = &mut Rng::with_seed(7);
+    let [x, y] = [[2049, 2051], [2051, 2053]]
+        .map(|shape| sample(rng, DType::F32, &shape, Layout::Dense, &device).cast::<f32>().sign().erase());
+    let exact = x.matmul(&y).unwrap();
+    for dtype in [DType::F64, DType::F16, DType::BF16] {
+        let product = x.cast_to(dtype).unwrap().matmul(&y.cast_to(dtype).unwrap()).unwrap();
+        assert!(product.is_contiguous(Order::C) && product == exact.cast_to(dtype).unwrap(), "{dtype}");
+    }
+    assert!(x.matmul_with(&y, Precision::Tf32).unwrap() == exact);
+}
+
 #[cfg(feature = "cuda")]
 #[test]
 fn our_own_loops_stand_in_for_cublas_on_cuda() {

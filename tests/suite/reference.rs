@@ -9,7 +9,7 @@ use nd4rs::backend::{
     Address, Backend, DrawLaunch, MapLaunch, Operand, Outcome, PendingFaults, ReduceLaunch, locate, steps,
 };
 use nd4rs::ir::Program;
-use nd4rs::{Device, Faults, Literal, Result};
+use nd4rs::{DType, Device, Faults, Literal, Precision, Result};
 
 use crate::evaluate::evaluate;
 
@@ -68,6 +68,10 @@ impl PendingFaults for Late {
 unsafe impl Backend for Reference {
     fn name(&self) -> String {
         "reference".into()
+    }
+
+    fn matmul_multiple(&self, _: DType, _: Precision, shortest_side: usize) -> usize {
+        if shortest_side > 2 { 4 } else { 1 }
     }
 
     fn allocate(&self, bytes: usize) -> Result<Address> {

@@ -311,6 +311,11 @@ pub unsafe trait Backend: Any + Send + Sync {
         unsafe { launch.reduce_on(self) }
     }
 
+    /// The multiple to which it pays to pad the depth and the columns of a product, given its shortest side.
+    fn matmul_multiple(&self, _dtype: DType, _precision: Precision, _shortest_side: usize) -> usize {
+        1
+    }
+
     /// Factorises matrices, or solves with their factors.
     ///
     /// # Safety

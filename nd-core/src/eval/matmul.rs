@@ -5,7 +5,7 @@ use super::{Input, Raw, check_same_dtype, plan};
 use crate::backend::{Axis, Factor, MatmulLaunch, Nest, Precision};
 use crate::layout::{Layout, Shape, broadcast_with, copied};
 use crate::ops::{Pairwise, PairwiseOp, Reduce, ReduceOp};
-use crate::{DType, DynView, ErrorKind, Literal, Order, Result, bail};
+use crate::{DType, DynView, ErrorKind, Literal, Order, Pad, Result, bail};
 
 /// With more rows and columns than this, a product costs so much more than a copy that a GPU gets factors that
 /// BLAS can address.
@@ -41,16 +41,28 @@ impl<'a> Stack<'a> {
         self.raw.layout.broadcast_stride(axis, rank + self.raw.shape().len() - self.batch.len())
     }
 
-    /// A dense copy, unless BLAS can address this. A matrix that a batch axis repeats is copied once.
-    fn copy_for_blas(&self) -> Result<Option<Raw>> {
+    /// The operand without the repeats of its batch axes.
+    fn distinct(&self) -> Raw {
         let mut layout = self.raw.layout.clone();
-        let runs_forwards = layout.axes().take(self.batch.len()).all(|(len, stride)| len == 1 || stride >= 0);
+        (0..self.batch.len()).filter(|&axis| layout.strides[axis] == 0).for_each(|axis| layout.shape[axis] = 1);
+        self.raw.with(layout)
+    }
+
+    /// A dense copy, unless BLAS can address this.
+    fn copy_for_blas(&self) -> Result<Option<Raw>> {
+        let runs_forwards = self.raw.layout.axes().take(self.batch.len()).all(|(len, stride)| len == 1 || stride >= 0);
         if runs_forwards && self.factor.pitch(self.rows, self.columns).is_some() {
             return Ok(None);
         }
-        (0..self.batch.len()).filter(|&axis| layout.strides[axis] == 0).for_each(|axis| layout.shape[axis] = 1);
-        let dense = Layout::dense(&layout.shape, Order::C)?;
-        self.raw.with(layout).copy(dense).map(Some)
+        let distinct = self.distinct();
+        distinct.copy(Layout::dense(distinct.shape(), Order::C)?).map(Some)
+    }
+
+    /// A dense copy with zeros up to that size.
+    fn padded(&self, rows: usize, columns: usize) -> Result<Raw> {
+        let mut widths = vec![(0, 0); self.batch.len()];
+        widths.extend([(0, rows - self.rows), (0, columns - self.columns)]);
+        Ok(DynView::wrap(self.distinct()).pad(widths, Pad::Constant(0.into()))?.raw().clone())
     }
 
     /// The matrices, with an axis of length 1 put in at `place` among the last three.
@@ -103,11 +115,26 @@ pub(crate) fn matmul(left: &Raw, right: &Raw, precision: Precision) -> Result<Ra
         if output.device().is_host() || x.rows.min(y.columns) <= THIN {
             return launch(output, batch_rank, &x, &y, precision);
         }
+        let multiple =
+            output.device().backend.matmul_multiple(left.dtype, precision, x.rows.min(x.columns).min(y.columns));
+        if !(x.columns.is_multiple_of(multiple) && y.columns.is_multiple_of(multiple)) {
+            match padded_product(&x, &y, multiple, precision) {
+                Err(error) if error.kind() == ErrorKind::OutOfMemory => {}
+                product => return output.assign(Input::Array(&product?)),
+            }
+        }
         let copies = [x.copy_for_blas()?, y.copy_for_blas()?];
         let x = Stack::new(copies[0].as_ref().unwrap_or(left), true);
         launch(output, batch_rank, &x, &Stack::new(copies[1].as_ref().unwrap_or(right), false), precision)
     })?;
     Ok(output.expect("there is no target"))
+}
+
+/// The product by way of factors whose depth and columns are filled up with zeros.
+fn padded_product(x: &Stack<'_>, y: &Stack<'_>, multiple: usize, precision: Precision) -> Result<Raw> {
+    let [depth, columns] = [x.columns, y.columns].map(|len| len.next_multiple_of(multiple));
+    let product = matmul(&x.padded(x.rows, depth)?, &y.padded(depth, columns)?, precision)?;
+    Ok(product.part(product.shape().len() - 1, 0, y.columns))
 }
 
 fn launch(output: &Raw, batch_rank: usize, x: &Stack<'_>, y: &Stack<'_>, precision: Precision) -> Result<()> {

@@ -77,7 +77,7 @@ fn check_vector(shape: &[usize], role: &str) -> Result<usize> {
 
 impl Raw {
     /// `len` positions along an axis from `start` on, all of which exist.
-    fn part(&self, axis: usize, start: usize, len: usize) -> Self {
+    pub(crate) fn part(&self, axis: usize, start: usize, len: usize) -> Self {
         let mut layout = self.layout.clone();
         layout.shape[axis] = len;
         layout.offset += if layout.len() == 0 { 0 } else { start as isize * layout.strides[axis] };

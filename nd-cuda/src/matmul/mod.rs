@@ -3,8 +3,8 @@
 mod large;
 mod own;
 
-use nd_core::Result;
 use nd_core::backend::MatmulLaunch;
+use nd_core::{DType, Precision, Result};
 
 use crate::Cuda;
 
@@ -16,6 +16,16 @@ const QUICK_TERMS: usize = 1 << 19;
 const QUICK_DEPTH: usize = 96;
 /// The rows or columns that fill too little of a tile, whatever the depth.
 const NARROW: usize = 8;
+/// The bytes of which the fast loops for tensor cores need a multiple in each row.
+const ALIGNED_BYTES: usize = 16;
+/// From this side on, those loops save more time than padded copies take.
+const PADDED_SIDE: usize = 2048;
+
+/// See `Backend::matmul_multiple`.
+pub(crate) fn multiple(dtype: DType, precision: Precision, shortest_side: usize) -> usize {
+    let uses_tensor_cores = dtype.is_float() && (dtype != DType::F32 || precision == Precision::Tf32);
+    if uses_tensor_cores && shortest_side >= PADDED_SIDE { ALIGNED_BYTES / dtype.size() } else { 1 }
+}
 
 /// # Safety
 /// The launch is valid.
