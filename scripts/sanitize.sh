@@ -2,7 +2,7 @@
 # Runs the GPU tests of some test binaries under compute-sanitizer, several at once, with a line for each as it ends.
 #
 # Usage: scripts/sanitize.sh memcheck|initcheck|racecheck LOG_FOLDER TEST_BINARY...
-# A test whose log in that folder is clean is not run again. JOBS sets how many run at once.
+# A test is not run again if its log in that folder is clean and newer than its binary. JOBS sets how many run at once.
 set -euo pipefail
 export tool=$1 logs=$2 ND_REQUIRE_CUDA=1 ND_THREADS=2
 shift 2
@@ -14,7 +14,7 @@ repetitive='^cuda$|periods_that_seldom_meet|a_kernel_on_many_small_arrays|a_huge
 run_test() {
   local log
   log=$logs/$tool.$(basename "$1").$2
-  if ! grep -qsx clean "$log"; then
+  if ! { [ "$log" -nt "$1" ] && grep -qx clean "$log"; }; then
     compute-sanitizer --tool "$tool" --report-api-errors no --error-exitcode 1 "$1" --exact "$2" >"$log" 2>&1 ||
       { echo "FAILED $log" && return 1; }
     echo clean >>"$log"
@@ -23,7 +23,13 @@ run_test() {
 }
 export -f run_test
 
+jobs=()
 for binary; do
-  comm -23 <("$binary" --list | sort) <("$binary" --list --ignored | sort) |
-    sed -nE 's/^(.*(cuda|gpu).*): test$/\1/p' | grep -vE "$repetitive" | sed "s|^|$binary |" || true
-done | xargs --max-procs "${JOBS:-12}" --max-args 2 --no-run-if-empty bash -c 'run_test "$@"' _
+  all=$("$binary" --list | sort)
+  for name in $(comm -23 - <("$binary" --list --ignored | sort) <<<"$all" | sed -nE 's/^(.*(cuda|gpu).*): test$/\1/p'); do
+    [[ $name =~ $repetitive ]] || jobs+=("$binary" "$name")
+  done
+done
+[ "${#jobs[@]}" -gt 0 ] || { echo "these binaries have no GPU test" >&2 && exit 1; }
+printf '%s\0' "${jobs[@]}" | xargs --null --max-procs "${JOBS:-12}" --max-args 2 bash -c 'run_test "$@"' _
+echo "$((${#jobs[@]} / 2)) tests are clean under $tool"

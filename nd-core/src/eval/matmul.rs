@@ -58,8 +58,11 @@ impl<'a> Stack<'a> {
         distinct.copy(Layout::dense(distinct.shape(), Order::C)?).map(Some)
     }
 
-    /// A dense copy with zeros up to that size.
+    /// A dense copy with zeros up to that size, or the operand if it has the size.
     fn padded(&self, rows: usize, columns: usize) -> Result<Raw> {
+        if (rows, columns) == (self.rows, self.columns) {
+            return Ok(self.raw.clone());
+        }
         let mut widths = vec![(0, 0); self.batch.len()];
         widths.extend([(0, rows - self.rows), (0, columns - self.columns)]);
         Ok(DynView::wrap(self.distinct()).pad(widths, Pad::Constant(0.into()))?.raw().clone())
@@ -118,23 +121,38 @@ pub(crate) fn matmul(left: &Raw, right: &Raw, precision: Precision) -> Result<Ra
         let multiple =
             output.device().backend.matmul_multiple(left.dtype, precision, x.rows.min(x.columns).min(y.columns));
         if !(x.columns.is_multiple_of(multiple) && y.columns.is_multiple_of(multiple)) {
-            match padded_product(&x, &y, multiple, precision) {
+            match launch_padded(output, batch_rank, &x, &y, multiple, precision) {
                 Err(error) if error.kind() == ErrorKind::OutOfMemory => {}
-                product => return output.assign(Input::Array(&product?)),
+                outcome => return outcome,
             }
         }
-        let copies = [x.copy_for_blas()?, y.copy_for_blas()?];
-        let x = Stack::new(copies[0].as_ref().unwrap_or(left), true);
-        launch(output, batch_rank, &x, &Stack::new(copies[1].as_ref().unwrap_or(right), false), precision)
+        launch_for_blas(output, batch_rank, left, right, precision)
     })?;
     Ok(output.expect("there is no target"))
 }
 
-/// The product by way of factors whose depth and columns are filled up with zeros.
-fn padded_product(x: &Stack<'_>, y: &Stack<'_>, multiple: usize, precision: Precision) -> Result<Raw> {
+/// Multiplies factors whose depth and columns are filled up with zeros.
+fn launch_padded(
+    output: &Raw,
+    batch_rank: usize,
+    x: &Stack<'_>,
+    y: &Stack<'_>,
+    multiple: usize,
+    precision: Precision,
+) -> Result<()> {
     let [depth, columns] = [x.columns, y.columns].map(|len| len.next_multiple_of(multiple));
-    let product = matmul(&x.padded(x.rows, depth)?, &y.padded(depth, columns)?, precision)?;
-    Ok(product.part(product.shape().len() - 1, 0, y.columns))
+    let (left, right) = (x.padded(x.rows, depth)?, y.padded(depth, columns)?);
+    if columns == y.columns {
+        return launch_for_blas(output, batch_rank, &left, &right, precision);
+    }
+    let product = matmul(&left, &right, precision)?;
+    output.assign(Input::Array(&product.part(product.shape().len() - 1, 0, y.columns)))
+}
+
+fn launch_for_blas(output: &Raw, batch_rank: usize, left: &Raw, right: &Raw, precision: Precision) -> Result<()> {
+    let copies = [Stack::new(left, true).copy_for_blas()?, Stack::new(right, false).copy_for_blas()?];
+    let x = Stack::new(copies[0].as_ref().unwrap_or(left), true);
+    launch(output, batch_rank, &x, &Stack::new(copies[1].as_ref().unwrap_or(right), false), precision)
 }
 
 fn launch(output: &Raw, batch_rank: usize, x: &Stack<'_>, y: &Stack<'_>, precision: Precision) -> Result<()> {
