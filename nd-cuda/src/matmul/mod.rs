@@ -16,15 +16,16 @@ const QUICK_TERMS: usize = 1 << 19;
 const QUICK_DEPTH: usize = 96;
 /// The rows or columns that fill too little of a tile, whatever the depth.
 const NARROW: usize = 8;
-/// The bytes of which the fast loops for tensor cores need a multiple in each row.
-const ALIGNED_BYTES: usize = 16;
-/// From this side on, those loops save more time than padded copies take.
-const PADDED_SIDE: usize = 2048;
 
 /// See `Backend::matmul_multiple`.
 pub(crate) fn multiple(dtype: DType, precision: Precision, shortest_side: usize) -> usize {
-    let uses_tensor_cores = dtype.is_float() && (dtype != DType::F32 || precision == Precision::Tf32);
-    if uses_tensor_cores && shortest_side >= PADDED_SIDE { ALIGNED_BYTES / dtype.size() } else { 1 }
+    // What the fastest loops of cuBLAS need, and the side from which they save more time than padded copies take.
+    match (dtype, shortest_side) {
+        (DType::F16 | DType::BF16, 1536..) => 8,
+        (DType::F64, 2048..) => 4,
+        (DType::F32, 2048..) if precision == Precision::Tf32 => 4,
+        _ => 1,
+    }
 }
 
 /// # Safety
