@@ -6,7 +6,7 @@ use super::{DIRECTIONS, Dual, Jet, Slope, each_direction};
 use crate::Element;
 use crate::ir::Access;
 use crate::lanes::{Compute, Executor, Mask, Real, Scope, Value};
-use crate::subset::{CellOf, KernelFunction, Lanes, Machine, Mark, MemoryOf, Val};
+use crate::subset::{CellOf, KernelFunction, Lanes, Machine, Mark, MemoryOf, Val, apart};
 
 /// A local array of floats is several of the executor `E`, with consecutive numbers: its values, and then its derivatives
 /// in each direction. Any other array has no derivatives.
@@ -163,16 +163,20 @@ impl<E: Executor> Machine<Self> for Dual<E> {
         })
     }
 
-    /// A call would lose track of which derivatives are there.
+    /// After a call, which derivatives are there is known only at run time. One lane accepts that, since a special
+    /// function with all its calls inlined takes minutes to compile.
     #[inline(always)]
     fn invoke<F: KernelFunction, V: Lanes<Self>>(
         scope: &mut Scope<Self>,
         body: impl FnOnce(&mut Scope<Self>) -> V,
     ) -> V {
-        if !Self::TRACES {
-            return body(scope);
+        if const { Self::TRACES } {
+            crate::ir::tracer::unless_recursive(TypeId::of::<F>(), F::NAME, || body(scope)).unwrap_or_else(V::zero)
+        } else if const { Self::LANES == 1 } {
+            apart(inlined!(move || body(scope)))
+        } else {
+            body(scope)
         }
-        crate::ir::tracer::unless_recursive(TypeId::of::<F>(), F::NAME, || body(scope)).unwrap_or_else(V::zero)
     }
 
     #[inline(always)]

@@ -36,8 +36,9 @@ thread_local! {
     static RECORDING: RefCell<Recording> = RefCell::default();
 }
 
-/// Records `body` as a function of the bundle `I`.
-pub(crate) fn trace<I: Bundle<Tracer>, O: Bundle<Tracer>>(body: impl FnOnce(I) -> O) -> Program {
+/// Records `body` as a function of the bundle `I`. It is a pointer, so that formulas of one signature share this code.
+#[inline(never)]
+pub(crate) fn trace<I: Bundle<Tracer>, O: Bundle<Tracer>>(body: fn(I) -> O) -> Program {
     record(|main| fill_in(main, body))
 }
 

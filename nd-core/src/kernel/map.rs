@@ -257,7 +257,7 @@ impl Run {
             for input in outputs..outputs + const { F::Inputs::DTYPES.count() } {
                 let size = const { F::Outputs::DTYPES.then(F::Inputs::DTYPES) }.get(input).size();
                 let next = starts[input].wrapping_offset((at & moves[input]) * size as isize);
-                (0..E::LANES * size).step_by(64).for_each(|line| prefetch_ahead(next.wrapping_add(line)));
+                prefetch_lines(next, E::LANES * size);
             }
         }
         // SAFETY: as the caller promises.
@@ -265,6 +265,13 @@ impl Run {
             let inputs: Values<E, F::Inputs> = load(Columns::new(starts, outputs, inlined!(|input| at & moves[input])));
             store(Columns::new(starts, 0, inlined!(|_| at)), F::apply(scope, inputs));
         }
+    }
+}
+
+#[inline(always)]
+fn prefetch_lines(start: *const u8, bytes: usize) {
+    for line in 0..bytes.div_ceil(64) {
+        prefetch_ahead(start.wrapping_add(64 * line));
     }
 }
 

@@ -112,9 +112,11 @@ pub(super) unsafe fn in_bf16<A: Bundle<OneLane>, B: Bundle<OneLane>>(
 /// `count` values in a local array, which the compiler can keep in registers across stores.
 #[inline(always)]
 pub(super) fn local<A: Copy + Default>(count: usize, value: impl Fn(usize) -> A) -> [A; DTypes::CAPACITY] {
-    let mut values = [A::default(); DTypes::CAPACITY];
-    for (at, slot) in values[..count].iter_mut().enumerate() {
-        *slot = value(at);
+    let (mut values, mut at) = ([A::default(); DTypes::CAPACITY], 0);
+    // An iterator would be compiled anew for each of two thousand callers.
+    while at < count {
+        values[at] = value(at);
+        at += 1;
     }
     values
 }

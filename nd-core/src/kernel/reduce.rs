@@ -250,6 +250,13 @@ fn block<F: Fold, E: Vector>(states: *const u8, index: usize) -> Packed {
     Packed(states.cast_mut().wrapping_add(index * E::LANES * const { F::State::DTYPES.bytes() }))
 }
 
+#[inline(always)]
+fn prefetch_group(first: *const u8, gap: isize) {
+    for nth in 0..8 {
+        prefetch_far(first.wrapping_offset(nth * gap));
+    }
+}
+
 fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
     let Sweep { inputs, blocks, rows, tail, fresh, spread, interleave, ahead, position, row_stride, lane_stride } = *sweep;
     let count = const { F::Inputs::DTYPES.count() };
@@ -281,7 +288,7 @@ fold_loop!(sweep<F: Fold>(states: *mut u8, sweep: &Sweep<'_>) for F, {
                 for at in 0..count {
                     let size = const { F::Inputs::DTYPES }.get(at).size() as isize;
                     let first = starts[at].wrapping_add(ahead).wrapping_offset(firsts[at] * size);
-                    (0..8).for_each(|nth| prefetch_far(first.wrapping_offset(nth * gaps[at] * size)));
+                    prefetch_group(first, gaps[at] * size);
                 }
             }
             let items = [nth(0), nth(1), nth(2), nth(3), nth(4), nth(5), nth(6), nth(7)];

@@ -35,6 +35,7 @@ pub use linked::{Linked, link};
 pub use local::{CellOf, Dim, Entry, Local, list};
 pub use machine::{Machine, Mark};
 pub use registers::Registers;
+pub(crate) use registers::apart;
 pub use value::Val;
 
 pub use crate::dual::Dual;

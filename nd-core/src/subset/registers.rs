@@ -50,6 +50,14 @@ const fn cell_bytes<E: Vector, T: Element>() -> usize {
     E::LANES * if size_of::<T>() == 8 { 8 } else { 4 }
 }
 
+/// Makes a function of its own, which the compiler inlines if that pays. Vectors get one from their instruction set.
+#[inline(always)]
+pub(crate) fn apart<R, C: FnOnce() -> R>(call: C) -> R {
+    // Without the pointer, rustc would inline it before its size is known.
+    let function: fn(C) -> R = |call| call();
+    function(call)
+}
+
 #[cold]
 #[inline(never)]
 fn seldom<R>(call: impl FnOnce() -> R) -> R {
@@ -236,9 +244,14 @@ impl<E: Vector> Machine<E> for Registers {
         if E::LANES == 1 && !E::any(scope.active) {
             return V::zero();
         }
-        // A function of its own, which the compiler inlines if that pays.
         let call = inlined!(move || E::enter(inlined!(move || body(scope))));
-        if const { F::IS_RARE } { seldom(call) } else { call() }
+        if const { F::IS_RARE } {
+            seldom(call)
+        } else if const { E::LANES == 1 } {
+            apart(call)
+        } else {
+            call()
+        }
     }
 
     #[inline(always)]

@@ -90,9 +90,10 @@ fn rounded<E: Executor, T: Folded>(total: Values<E, Total<T>>) -> Value<E, f64> 
 /// `f` of each item.
 #[inline(always)]
 fn each<A: Copy, B: Copy, const N: usize>(items: [A; N], f: impl Fn(A) -> B) -> [B; N] {
-    let mut results = [f(items[0]); N];
-    for at in 1..N {
+    let (mut results, mut at) = ([f(items[0]); N], 1);
+    while at < N {
         results[at] = f(items[at]);
+        at += 1;
     }
     results
 }
