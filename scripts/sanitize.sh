@@ -10,16 +10,19 @@ mkdir -p "$logs"
 
 # These repeat a few launches tens of thousands of times, which a sanitizer takes many minutes for.
 repetitive='^cuda$|periods_that_seldom_meet|a_kernel_on_many_small_arrays|a_huge_expression'
+without_gpu='::cpu$|no_name_reaches_the_cuda_source'
 
 run_test() {
-  local log
+  local log filter=()
+  # Only our own kernels: racecheck takes minutes for a test that calls cuSOLVER.
+  [ "$tool" != racecheck ] || filter=(--kernel-name kne=run)
   log=$logs/$tool.$(basename "$1").$2
   if ! { [ "$log" -nt "$1" ] && grep -qx clean "$log"; }; then
-    compute-sanitizer --tool "$tool" --report-api-errors no --error-exitcode 1 "$1" --exact "$2" >"$log" 2>&1 ||
-      { echo "FAILED $log" && return 1; }
+    compute-sanitizer --tool "$tool" "${filter[@]}" --report-api-errors no --error-exitcode 1 \
+      "$1" --exact "$2" >"$log" 2>&1 || { echo "FAILED $log" && return 1; }
     echo clean >>"$log"
   fi
-  echo "clean $2 (${SECONDS} s)"
+  echo "clean $2 (${SECONDS} s) under $tool"
 }
 export -f run_test
 
@@ -27,7 +30,7 @@ jobs=()
 for binary; do
   all=$("$binary" --list | sort)
   for name in $(comm -23 - <("$binary" --list --ignored | sort) <<<"$all" | sed -nE 's/^(.*(cuda|gpu).*): test$/\1/p'); do
-    [[ $name =~ $repetitive ]] || jobs+=("$binary" "$name")
+    [[ $name =~ $repetitive|$without_gpu ]] || jobs+=("$binary" "$name")
   done
 done
 [ "${#jobs[@]}" -gt 0 ] || { echo "these binaries have no GPU test" >&2 && exit 1; }
