@@ -31,6 +31,10 @@ const STREAM: usize = 4096;
 const BURST: usize = 128;
 /// The bytes by which streams are moved into different sets of the cache.
 const SKEW: usize = 256;
+/// Rows that are about a multiple of this many bytes apart share a few sets.
+const SET_PERIOD: usize = 2048;
+/// The rows of a sweep across that make its loads and stores of states cheap.
+const TALL: usize = 64;
 
 struct Plan<'a> {
     launch: &'a ReduceLaunch,
@@ -359,11 +363,19 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// Whether the rows are in the cache, and spread over its sets.
+    fn suits_tall_sweeps(&self) -> bool {
+        let mut inputs = self.launch.operands.iter().zip(&self.run.strides).skip(1);
+        self.streamed_size.is_none()
+            && inputs.all(|(input, stride)| (stride.unsigned_abs() * input.dtype.size() + 32) % SET_PERIOD >= 64)
+    }
+
     unsafe fn sweep_across(&self, buffers: &Buffers, segment: &Segment) {
         let Segment { results, len, .. } = *segment;
         // Only the results that fill no whole vector are staged, if the others need not be.
         let direct = if all_plain(self.launch, self.line) { results & !(self.loops.lanes - 1) } else { 0 };
-        let height = if len * results <= TILE { len } else { ((TILE / results) & !7).max(8) };
+        let least = if direct > 0 && self.suits_tall_sweeps() { TALL } else { 8 };
+        let height = if len * results <= TILE { len } else { ((TILE / results) & !7).max(least) };
         // Short rows that follow each other are one stream. Eight that are far apart are eight.
         let has_short_rows = self.streamed_size.is_some_and(|size| (BURST..STREAM).contains(&(direct * size)));
         let apart = if has_short_rows { len / 8 } else { 0 };
