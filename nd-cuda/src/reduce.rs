@@ -15,9 +15,12 @@ const SHORT: usize = 12;
 /// The fewest items that are worth a thread of their own. A launch of [`MANY_ITEMS`] of one input has twice that.
 const ITEMS_PER_THREAD: usize = 16;
 const MANY_ITEMS: usize = 1 << 18;
-/// How many times long rows should fill the GPU, as long as each thread has that many bytes of one.
+/// How many times long rows should fill the GPU, as long as each thread reads that many bytes for each field of its
+/// state. With fewer, the merge and a nearly empty last round of loads take much of a block's time.
 const WAVES: usize = 16;
-const BYTES_PER_THREAD: usize = 128;
+const BYTES_PER_FIELD: usize = 224;
+/// The bytes that a GPU fetches for an item on its own.
+const SECTOR: usize = 32;
 
 /// A launch with its strides in bytes, and its reduced axes as runs of evenly spaced items.
 struct Plan<'a> {
@@ -106,10 +109,13 @@ impl<'a> Plan<'a> {
         let (useful, needed) = (per_run.saturating_mul(runs), (function.resident_blocks * BLOCK).div_ceil(results));
         let (members, slots) = if self.along {
             // Many short waves of blocks leave less of the GPU idle at the end than a few long ones.
-            let for_waves =
-                (WAVES * needed).min(self.run.len * self.launch.operands[1].dtype.size() / BYTES_PER_THREAD);
+            let item_bytes: usize = self.run.strides[1..].iter().map(|stride| stride.unsigned_abs().min(SECTOR)).sum();
+            let for_waves = (WAVES * needed)
+                .min(self.run.len.saturating_mul(item_bytes) / (BYTES_PER_FIELD * kernel.state().count()));
             let members = power_of_two_below(useful.min(needed.max(per_run.min(32)).max(for_waves)).min(BLOCK));
-            (members, (BLOCK / members).min(results.next_multiple_of(32usize.div_ceil(members))))
+            // A block holds its place until its last row ends, so rows that wait for a place get small blocks.
+            let block = if members >= 32 && members > needed { members.max(64) } else { BLOCK };
+            (members, (block / members).min(results.next_multiple_of(32usize.div_ceil(members))))
         } else {
             let members = useful.min(needed).min(BLOCK / results.min(32));
             let slots = if results <= 32 { results } else { BLOCK / power_of_two_below(members) };
