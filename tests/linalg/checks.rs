@@ -3,7 +3,7 @@
 use fastrand::Rng;
 use nd4rs::prelude::*;
 
-use crate::support::{Data, Layout, assert_same, cpu};
+use crate::support::{Data, Layout, assert_same, cpu, sampler};
 
 /// Elements between −1 and 1, in any layout that repeats none.
 pub fn matrices(rng: &mut Rng, dtype: DType, shape: &[usize], device: &Device) -> DynArray {
@@ -40,10 +40,10 @@ pub fn assert_identity(x: &NDArray<f64>, tolerance: f64, label: &str) {
 
 /// Calls `check` with random batches of `[m, n]` matrices of each dtype, and a label.
 pub fn for_shapes(device: &Device, shapes: &[[usize; 2]], mut check: impl FnMut(&mut Rng, &DynArray, &str)) {
-    let rng = &mut Rng::with_seed(7);
+    let (rng, mut is_sampled) = (&mut Rng::with_seed(7), sampler());
     for (shape, dtype) in shapes.iter().flat_map(|shape| [(shape, DType::F32), (shape, DType::F64)]) {
         let batches: &[&[usize]] = if shape[0] * shape[1] > 2000 { &[&[], &[2]] } else { &[&[], &[2, 3], &[0]] };
-        for batch in batches {
+        for batch in batches.iter().filter(|_| is_sampled()) {
             let a = matrices(rng, dtype, &[batch, &shape[..]].concat(), device);
             check(rng, &a, &format!("{dtype} {:?} with strides {:?}", a.shape(), a.strides()));
         }

@@ -6,7 +6,7 @@ use nd4rs::plan::{Plan, State};
 use nd4rs::prelude::*;
 use nd4rs::random::{Generator, Key, standard_normal, stream};
 
-use crate::support::{array, assert_same, cpu, on_each_backend, seeds};
+use crate::support::{array, assert_same, cpu, on_each_backend, repeats, seeds};
 use crate::{pick, reference};
 
 type Arrays = Vec<NDArray<f32>>;
@@ -21,7 +21,7 @@ fn noise(device: &Device, shapes: &[&[usize]]) -> (Arrays, Generator) {
 fn assert_replays(start: (Arrays, Generator), step: impl Fn(&mut Arrays, &mut Generator) -> Result<()>) -> usize {
     let mut plan = Plan::record(&start, |(arrays, random), _| step(arrays, random)).unwrap();
     let (mut arrays, mut random) = start;
-    for steps in [0, 1, 2, 1, 7, 251] {
+    for steps in [0, 1, 2, 1, 7, repeats(251, 9)] {
         plan.run(steps).unwrap();
         (0..steps).for_each(|_| step(&mut arrays, &mut random).unwrap());
         for (at, (got, expected)) in plan.state().0.iter().zip(&arrays).enumerate() {
@@ -145,7 +145,7 @@ fn random_steps_replay(device: &Device) {
 fn a_kernel_on_many_small_arrays_is_one_launch(device: &Device) {
     let relax_all =
         |s: &mut Arrays, _: &mut Generator| s.iter_mut().try_for_each(|x| relax::map((&*x, 2.0)).map(|next| *x = next));
-    assert_eq!(assert_replays(noise(device, &[&[16][..]; 1000]), relax_all), 1);
+    assert_eq!(assert_replays(noise(device, &vec![&[16][..]; repeats(1000, 100)]), relax_all), 1);
 
     let shapes: Vec<[usize; 1]> = (1..40).map(|len| [len * len + 1]).collect();
     let launches =

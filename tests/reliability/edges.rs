@@ -4,7 +4,7 @@ use nd4rs::prelude::*;
 use nd4rs::random::Generator;
 use nd4rs::{ErrorKind, Pad, Slice, concat, stack};
 
-use crate::support::{counting, cpu, on_each_backend};
+use crate::support::{counting, cpu, on_each_backend, sampler};
 
 #[kernel]
 fn flat_position((i, j, k): (usize, usize, usize), rows: usize, columns: usize) -> i32 {
@@ -59,10 +59,11 @@ fn operands_and_outputs_may_be_at_any_offset(device: &Device) {
     let run = |start: usize, len: usize| -> [Slice; 1] { s![start..start + len] };
     // Each pair of operands meets at each pair of offsets.
     let offsets = (0..17).flat_map(|x| (0..17).map(move |y| (x, y, (x + y) % 17)));
+    let mut is_sampled = sampler();
     for (dtype, len) in [(DType::U8, 611), (DType::F16, 131), (DType::F32, 611), (DType::F64, 37)] {
         let source = source.cast_to(dtype).unwrap();
         let whole = |array: &DynArray| array.cast_to(DType::I32).unwrap().typed::<i32>().unwrap().to_vec().unwrap();
-        for (left, right, start) in offsets.clone() {
+        for (left, right, start) in offsets.clone().filter(|_| is_sampled()) {
             let (x, y) = (source.slice(run(left, len)), source.slice(run(right, len)));
             let mut expected = vec![GUARD; len + 33];
             (0..len).for_each(|at| expected[start + at] = numbers[left + at] + numbers[right + at]);

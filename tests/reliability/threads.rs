@@ -10,7 +10,7 @@ use nd4rs::prelude::*;
 use nd4rs::random::Generator;
 
 use crate::child::alone;
-use crate::support::{counting, cpu, gpu, on_each_backend};
+use crate::support::{counting, cpu, gpu, on_each_backend, repeats};
 
 fn noise(shape: [usize; 2], device: &Device) -> NDArray<f32> {
     Generator::new(5, device).normal(shape, 0.0, 100.0).unwrap()
@@ -55,7 +55,7 @@ fn threads_that_share_a_device_get_the_serial_results(device: &Device) {
 fn check_repeats(device: &Device) {
     let x = noise([500, 301], device);
     let first = results(&x, 0.0).unwrap();
-    assert!((0..100).all(|_| results(&x, 0.0).unwrap() == first));
+    assert!((0..repeats(100, 1)).all(|_| results(&x, 0.0).unwrap() == first));
 }
 
 #[test]

@@ -6,17 +6,17 @@ use nd4rs::prelude::*;
 use nd4rs::{Argument, Axes};
 
 use crate::reference;
-use crate::support::{Data, Layout, assert_same, literals, on_each_backend, random};
+use crate::support::{Data, Layout, assert_same, literals, on_each_backend, random, sampler};
 
 const SHAPES: [&[usize]; 10] =
     [&[], &[3, 0], &[1], &[7], &[259], &[19, 37], &[3, 140], &[130, 3], &[4, 5, 6], &[2, 3, 2, 2, 3, 2, 2]];
 
 /// Calls `case` with each op of the modules, each dtype that it takes, each layout, and some shape.
 fn for_each_case(modules: &[Module], mut case: impl FnMut(&mut Rng, AnyOp, DType, Layout, &[usize])) {
-    let mut rng = Rng::with_seed(1);
+    let (mut rng, mut is_sampled) = (Rng::with_seed(1), sampler());
     for op in AnyOp::all().filter(|op| modules.contains(&op.module())) {
         for dtype in DType::ALL.into_iter().filter(|&dtype| op.result_dtype(dtype).is_some()) {
-            for layout in Layout::ALL {
+            for layout in Layout::ALL.into_iter().filter(|_| is_sampled()) {
                 // A dense operand is long enough for whole vectors and a tail.
                 let shape =
                     SHAPES[if matches!(layout, Layout::Dense) { rng.usize(4..8) } else { rng.usize(..SHAPES.len()) }];

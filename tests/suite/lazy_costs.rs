@@ -5,7 +5,7 @@ use nd4rs::prelude::*;
 
 use crate::lazy::{layer_norm, nearest, samples, softmax, stencil};
 use crate::recorder::{self, Record, record};
-use crate::support::{assert_same, counting, on_each_backend};
+use crate::support::{assert_same, counting, on_each_backend, repeats};
 
 /// The nodes of the one launch, which has allocated that many outputs and nothing else.
 #[track_caller]
@@ -173,9 +173,9 @@ fn many_arrays_and_scalars(device: &Device) {
 }
 
 fn a_huge_expression_stalls_no_compiler(device: &Device) {
-    let x = counting(&[4], device);
-    let sum = (0..NODES).fold(x.lazy(), |sum, _| sum + &x);
-    assert_same(&sum.eval().unwrap(), &(&x * (NODES as i32 + 1)), 0.0, "the sum");
+    let (x, nodes) = (counting(&[4], device), repeats(NODES, 1000));
+    let sum = (0..nodes).fold(x.lazy(), |sum, _| sum + &x);
+    assert_same(&sum.eval().unwrap(), &(&x * (nodes as i32 + 1)), 0.0, "the sum");
 }
 
 on_each_backend!(many_arrays_and_scalars, a_huge_expression_stalls_no_compiler);

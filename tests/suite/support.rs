@@ -51,6 +51,18 @@ macro_rules! on_each_backend {
 }
 pub(crate) use on_each_backend;
 
+/// `usual`, or `few` under `scripts/sanitize.sh`, where a launch takes milliseconds and a repeat shows nothing new.
+pub fn repeats<T>(usual: T, few: T) -> T {
+    if std::env::var_os("ND_SANITIZER").is_some() { few } else { usual }
+}
+
+/// Tells for each of a test's cases in turn whether to run it: always, but under racecheck only for one in five.
+pub fn sampler() -> impl FnMut() -> bool {
+    let every = if std::env::var("ND_SANITIZER").is_ok_and(|tool| tool == "racecheck") { 5 } else { 1 };
+    let mut turns = (0..every).cycle();
+    move || turns.next() == Some(0)
+}
+
 /// The seeds of a random test, of which a GPU gets fewer since it compiles each case.
 ///
 /// `ND_RANDOM_SCALE` multiplies their number, and `ND_RANDOM_SEED` runs that one alone.

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use nd4rs::prelude::*;
 use nd4rs::{ErrorKind, Literal, Side};
 
-use crate::support::{Data, Layout, array, assert_fails, assert_same, counting, literals, on_each_backend};
+use crate::support::{Data, Layout, array, assert_fails, assert_same, counting, literals, on_each_backend, sampler};
 use crate::{check, from_literals, lines};
 
 fn compare(a: Literal, b: Literal) -> Ordering {
@@ -55,7 +55,8 @@ fn sorts_are_stable_for_any_dtype_and_layout(device: &Device) {
         [3, 2049, 1],
         [1, 9001, 1],
     ];
-    for (dtype, shape) in DType::ALL.into_iter().flat_map(|dtype| shapes.map(|shape| (dtype, shape))) {
+    let (cases, mut is_sampled) = (DType::ALL.map(|dtype| shapes.map(|shape| (dtype, shape))), sampler());
+    for (dtype, shape) in cases.into_iter().flatten().filter(|_| is_sampled()) {
         let data = if rng.bool() { Data::Wild } else { Data::Tied };
         check_sorts(&Layout::any(rng).sample(rng, dtype, &shape, data).on(device), &[0, 1, 10, 32, 33, 300]);
     }
@@ -72,18 +73,24 @@ fn short_lines_of_every_length_are_sorted(device: &Device) {
 
 fn long_lines_are_sorted_whatever_their_values(device: &Device) {
     let rng = &mut Rng::with_seed(2);
+    let mut is_sampled = sampler();
+    let mut check_sample = |x: &DynArray, keeps: &[usize]| {
+        if is_sampled() {
+            check_sorts(x, keeps);
+        }
+    };
     for (dtype, data) in
         [(DType::F32, Data::Wild), (DType::F64, Data::Tame), (DType::I64, Data::Tied), (DType::U8, Data::Wild)]
     {
-        check_sorts(&Layout::Dense.sample(rng, dtype, &[1, 150_001, 1], data).on(device), &[7, 1000]);
+        check_sample(&Layout::Dense.sample(rng, dtype, &[1, 150_001, 1], data).on(device), &[7, 1000]);
     }
     // Rising, constant, and nearly all in one bucket.
     for element in [|at: i64| at, |_| 7, |at| if at == 5 { i64::MIN } else { at * 7919 % 1000 }] {
-        check_sorts(&NDArray::from_fn([1, 70_000, 1], device, |at| element(at[1] as i64)).unwrap().erase(), &[20]);
+        check_sample(&NDArray::from_fn([1, 70_000, 1], device, |at| element(at[1] as i64)).unwrap().erase(), &[20]);
     }
     // Only the least and the greatest keys, and a peak in the middle.
     for element in [|at: u32| (at % 3 % 2).wrapping_neg(), |_| u32::MAX, |_| 0, |at: u32| at.min(30_000 - at) << 12] {
-        check_sorts(&NDArray::from_fn([1, 30_000, 1], device, |at| element(at[1] as u32)).unwrap().erase(), &[]);
+        check_sample(&NDArray::from_fn([1, 30_000, 1], device, |at| element(at[1] as u32)).unwrap().erase(), &[]);
     }
 }
 
