@@ -5,7 +5,7 @@ use nd4rs::prelude::*;
 use nd4rs::{Element, Number, args};
 
 use crate::compare::{LEN, drawn, forms};
-use crate::support::{Data, Layout, array, assert_same, counting, on_each_backend};
+use crate::support::{Data, Layout, array, assert_same, counting, on_each_backend, repeats};
 
 #[kernel]
 fn look_up(at: usize, table: &[i32], scale: i32) -> i32 {
@@ -184,6 +184,46 @@ fn atomic_sums_lose_nothing(device: &Device) {
     }
 }
 
+#[kernel]
+fn spread<T: Number>(key: usize, value: T, sums: &AtomicSum<i64>, least: &AtomicMin<T>, most: &AtomicMax<T>) {
+    sums.atomic_add(key % sums.len(), (key as i64 - 500_000) * 0x7654_3210_fedc_ba99);
+    least.atomic_min(key % least.len(), value);
+    most.atomic_max(key % most.len(), value);
+}
+
+/// A GPU keeps the arrays that fit in shared memory, and there its threads take several items each.
+fn check_spread<T: Number>(device: &Device) {
+    let rng = &mut Rng::with_seed(4);
+    let keys = Vec::from_iter((0..repeats(300_007, 5003)).map(|_| rng.usize(..1_000_000)));
+    let values = Vec::from_iter(keys.iter().map(|_| rng.i32(-9999..9999)));
+    let (key_array, value_array) =
+        (array(Vec::from_iter(keys.iter().map(|&key| key as u64)), device), array(values.clone(), device).cast::<T>());
+    for (len, step) in [(1, 1), (7, 3), (7, -1), (1023, 1), (2048, 1), (2049, 1)] {
+        let start = counting(&[len * isize::unsigned_abs(step)], device);
+        let mut expected = [(); 3].map(|()| Vec::from_iter(start.iter().unwrap().map(i64::from)));
+        let places = Vec::from_iter(start.slice(s![..;step]).iter().unwrap().map(|place| place as usize));
+        for (&key, &value) in keys.iter().zip(&values) {
+            let [sum, least, most] = expected.each_mut().map(|all| &mut all[places[key % len]]);
+            *sum = sum.wrapping_add((key as i64 - 500_000).wrapping_mul(0x7654_3210_fedc_ba99));
+            (*least, *most) = (i64::min(*least, value.into()), i64::max(*most, value.into()));
+        }
+        let (mut sums, mut least, mut most) = (start.cast::<i64>(), start.cast::<T>(), start.cast::<T>());
+        let views = (sums.slice_mut(s![..;step]), least.slice_mut(s![..;step]), most.slice_mut(s![..;step]));
+        spread::<T>::map((&key_array, &value_array, views.0, views.1, views.2)).unwrap();
+        assert!([sums, least.cast(), most.cast()].map(|all| all.to_vec().unwrap()) == expected, "{len} by {step}");
+    }
+}
+
+fn atomic_arrays_of_any_size_keep_what_they_had(device: &Device) {
+    check_spread::<f32>(device);
+    check_spread::<i64>(device);
+
+    let (keys, weights) = (array([[0u32], [1], [1]], device), array([[1f32, 2.0], [4.0, 8.0], [16.0, 32.0]], device));
+    let (mut counts, mut sums) = (array([[0u64; 2]], device), array([[0f32; 2]; 2], device));
+    tally::rows((&keys, &weights, &mut counts, &mut sums)).unwrap();
+    assert_eq!((counts, sums), (array([[6u64, 0]], device), array([[1f32, 20.0], [2.0, 40.0]], device)));
+}
+
 fn check_extremes<T: Number>(device: &Device, values: [[T; 3]; 4], least: [T; 4], most: [T; 4]) {
     let (keys, values) = (array([[0u8], [1], [2], [3]], device), array(values, device));
     for kernel in forms::<extremes<T>>(extremes::<T>::kernel()) {
@@ -209,5 +249,6 @@ on_each_backend!(
     each_item_has_a_matrix,
     a_grid_knows_its_positions,
     atomic_sums_lose_nothing,
+    atomic_arrays_of_any_size_keep_what_they_had,
     atomic_extremes_order_zeros_and_keep_nan,
 );

@@ -45,6 +45,11 @@ fn relax(x: f32, target: f32) -> f32 {
 }
 
 #[kernel]
+fn lower(x: f32, least: &AtomicMin<f32>) {
+    least.atomic_min((x.abs() * 1000.0) as usize % least.len(), x - 10.0);
+}
+
+#[kernel]
 fn accumulate(row: &mut [f32], room: &mut [f32]) {
     for at in 1..row.len() {
         room[at] = row[at - 1];
@@ -157,6 +162,12 @@ fn a_kernel_on_many_small_arrays_is_one_launch(device: &Device) {
             Ok(())
         });
     assert_eq!(launches, 2);
+
+    let launches = assert_replays(noise(device, &Vec::from_iter(shapes.iter().map(|shape| &shape[..]))), |s, _| {
+        let (values, least) = s.split_at_mut(30);
+        values.iter().step_by(4).zip(least).try_for_each(|(x, least)| lower::map((x, least)))
+    });
+    assert_eq!(launches, 1);
 }
 
 #[derive(Clone, State)]

@@ -1,7 +1,8 @@
 //! A user's kernel with a thread for each item.
 
-use nd_core::Kernel;
 use nd_core::backend::{ItemInput, ItemLaunch};
+use nd_core::ir::{Access, Memory};
+use nd_core::{Kernel, Literal};
 
 use super::{INDEX_FAULT, MEMORY};
 use crate::emit::{Emitter, emit, list, memory_type};
@@ -14,8 +15,21 @@ enum Input {
     Position(usize),
 }
 
-/// Its arguments are `Uniforms`, each operand's start, the address of the scratch, the length and the stride of each
-/// axis of each memory, and `Loops`. Strides of memories are in elements.
+/// The atomic update that changes nothing.
+fn neutral(memory: &Memory) -> Option<Literal> {
+    let value = match memory.access {
+        Access::Add => -0.0,
+        Access::Min => f64::INFINITY,
+        Access::Max => f64::NEG_INFINITY,
+        Access::Read | Access::Write => return None,
+    };
+    Some(Literal::from(value).cast(memory.dtype))
+}
+
+/// Its arguments are `Uniforms`, each operand's start, the threads of the grid, the memories, and `Loops`.
+///
+/// A memory has the length and the stride of each axis, in elements. Then scratch has its address and its elements, and
+/// any other that is atomic has a `Tally`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ItemUnit {
     kernel: Kernel,
@@ -28,6 +42,9 @@ pub struct ItemUnit {
 }
 
 impl ItemUnit {
+    /// The 64-bit words of shared memory for all tallies of a block.
+    pub const TALLY_WORDS: usize = 2048;
+
     /// The unit of a launch, in blocks of at most that many threads.
     pub fn new(launch: &ItemLaunch, block: usize) -> Self {
         let mut scalars = 0..;
@@ -66,7 +83,7 @@ impl ItemUnit {
                 Input::Position(operand) => place(operand),
             })
             .collect();
-        let (mut fields, mut body) = (String::new(), String::new());
+        let [mut fields, mut before, mut body, mut after] = [const { String::new() }; 4];
         for (at, (memory, &(operand, is_contiguous))) in program.main.memories.iter().zip(&self.memories).enumerate() {
             let (rank, bits) = (usize::from(memory.rank), memory.dtype.bits());
             emit!(fields, "struct {{ u64 len; i64 stride; }} axes{at}[{rank}];");
@@ -86,27 +103,32 @@ impl ItemUnit {
                 if is_contiguous && axis + 1 == rank { "1".into() } else { format!("args.axes{at}[{axis}].stride") }
             };
             let lens = list((0..rank).map(|axis| format!("args.axes{at}[{axis}].len")));
-            arguments.push(format!(
-                "{}{{{start}, {{{lens}}}, {{{}}}}}",
-                memory_type(memory),
-                list((0..rank).map(stride))
-            ));
+            let mut parts = vec![start, format!("{{{lens}}}"), format!("{{{}}}", list((0..rank).map(stride)))];
+            if let (Some(operand), Some(neutral)) = (operand, neutral(memory)) {
+                let (Memory { dtype, access, .. }, neutral) = (memory, format!("({bits}){:#x}", neutral.bits()));
+                let array = format!("array<{bits}>(args.start[{operand}])");
+                emit!(fields, "Tally tally{at};");
+                emit!(before, "{bits}* const tally{at} = args.tally{at}.begin(tallies, {neutral});");
+                emit!(after, "args.tally{at}.end<{dtype}_t, {access:?}>(tally{at}, {neutral}, {array});");
+                parts.push(format!("tally{at}"));
+            }
+            arguments.push(format!("{}{{{}}}", memory_type(memory), list(parts)));
         }
         emit!(body, "const auto results = {};", callee.call(arguments));
         for (at, dtype) in program.output_dtypes.iter().enumerate() {
             emit!(body, "store<{dtype}_t>({}, results.v{at});", place(at));
         }
-        emit!(
-            code,
-            "struct Args {{\nUniforms uniforms;\ni64 start[OFFSETS];\n{fields}Loops<{}> items;\n}};",
-            self.rank
-        );
-        emit!(
-            code,
-            "KERNEL {{\nconst u32 thread = blockIdx.x * blockDim.x + threadIdx.x, threads = gridDim.x * blockDim.x;\nu32 faults = 0;"
-        );
-        if self.memories.iter().any(|(operand, _)| operand.is_none()) {
-            emit!(code, "ROLLED for (u32 item = thread; item < args.items.len; item += threads) {{\n{body}}}");
+        emit!(code, "struct Args {{\nUniforms uniforms;\ni64 start[OFFSETS];\nu64 threads;");
+        emit!(code, "{fields}Loops<{}> items;\n}};", self.rank);
+        // A member of a group has fewer threads than the grid.
+        emit!(code, "KERNEL {{\nconst u32 thread = blockIdx.x * blockDim.x + threadIdx.x, threads = args.threads;");
+        emit!(code, "u32 faults = 0;");
+        let each_item = format!("ROLLED for (u32 item = thread; item < args.items.len; item += threads) {{\n{body}}}");
+        if !before.is_empty() {
+            emit!(code, "__shared__ u64 tallies[{}];", Self::TALLY_WORDS);
+            emit!(code, "{before}__syncthreads();\n{each_item}\n__syncthreads();\n{after}");
+        } else if self.memories.iter().any(|(operand, _)| operand.is_none()) {
+            emit!(code, "{each_item}");
         } else {
             emit!(code, "const u32 item = thread;\nif (item >= args.items.len) return;\n{body}");
         }

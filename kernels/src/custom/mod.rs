@@ -49,8 +49,13 @@ impl Custom {
     }
 }
 
-/// `memory.cuh`, and the constant that it needs.
-const MEMORY: &str = concat!(include_str!("../../templates/array.cuh"), include_str!("../../templates/memory.cuh"));
+/// `memory.cuh`, and what it needs.
+const MEMORY: &str = concat!(
+    include_str!("../../templates/array.cuh"),
+    include_str!("../../templates/shared_add.cuh"),
+    include_str!("../../templates/atomics.cuh"),
+    include_str!("../../templates/memory.cuh")
+);
 pub(crate) const INDEX_FAULT: (&str, usize) = ("INDEX_OUT_OF_RANGE", 1 << Fault::IndexOutOfRange as u8);
 
 /// The bits of a value of `from` as one of `to`, which has their size or is what they round to.
