@@ -12,7 +12,7 @@ mkdir -p "$logs"
 skipped='^cuda$|periods_that_seldom_meet'
 # These use no GPU.
 skipped+='|::cpu$|no_name_reaches_the_cuda_source'
-# On an H100 both tools misjudge large f16 products of cuBLAS, in PyTorch too: racecheck crashes, and initcheck misses the stores.
+# On Hopper both tools misjudge large f16 products of cuBLAS, in PyTorch too: racecheck crashes, and initcheck misses the stores.
 [ "$tool" = memcheck ] || skipped+='|large_odd_products'
 
 run_test() {

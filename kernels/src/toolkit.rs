@@ -93,7 +93,9 @@ routines! { variant;
     /// Scatters into a small target.
     SCATTER_FEW "scatter_few", FEW_INDICES[variant] / BLOCK, [format!("enum {{ COLUMNS = {} }};\n", FEW_COLUMNS[variant]), template!("scatter")], [scatter_forms(), forms(&[F16, BF16, F32, F64], &[2])].concat();
     /// Adds integers at any indices.
-    SCATTER_ATOMIC "scatter_atomic", 16, [template!("scatter")], forms(&[U32, U64], &[1]);
+    SCATTER_ATOMIC "scatter_atomic", 16, [include_str!("../templates/shared_add.cuh"), template!("scatter")], forms(&[U32, U64], &[1]);
+    /// Puts the last value of each index.
+    SCATTER_LAST "scatter_last", 1, [template!("scatter")], [forms(&[U64], &[0]), forms(&WIDTHS, &[1])].concat();
     /// Prepares indices for sorting.
     SCATTER_KEYS "scatter_keys", 1, [], forms(&WIDTHS, &[0]);
     /// Scatters by sorted indices.
@@ -158,7 +160,7 @@ pub static SCAN: Routine = Routine {
     },
 };
 
-pub(crate) static ROUTINES: [&Routine; 16] = [
+pub(crate) static ROUTINES: [&Routine; 17] = [
     &GATHER,
     &COMPRESS,
     &SCAN,
@@ -169,6 +171,7 @@ pub(crate) static ROUTINES: [&Routine; 16] = [
     &SEARCH,
     &SCATTER_FEW,
     &SCATTER_ATOMIC,
+    &SCATTER_LAST,
     &SCATTER_KEYS,
     &SCATTER_RUNS,
     &SCATTER_ONE,

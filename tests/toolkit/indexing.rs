@@ -51,6 +51,8 @@ fn scatters_take_repeats_in_order(device: &Device) {
         ([2, 5, 4], 90),
         ([1, 6, 8], 90),
         ([2, 7, 16], 700),
+        ([3, 300, 2], 3500),
+        ([2, 9000, 2], 2100),
     ];
     for (dtype, (shape, count)) in DType::ALL.into_iter().flat_map(|dtype| cases.map(|case| (dtype, case))) {
         let (spread, data) = ([shape[0], count, shape[2]], if dtype.is_float() { Data::Tame } else { Data::Wild });
@@ -123,7 +125,7 @@ fn updates_in_place_reach_only_their_view(device: &Device) {
 fn an_index_out_of_range_is_an_error_that_loses_nothing(device: &Device) {
     let mut x = counting(&[3], device).cast::<f32>();
     let read = |result: nd4rs::Result<NDArray<f32>>| result?.to_vec();
-    for (index, count) in [(3, 1), (-4, 2), (i64::MIN, 3000), (i64::MAX, 1)] {
+    for (index, count) in [(3, 1), (-4, 2), (i64::MIN, 3000), (5, 4000), (i64::MAX, 1)] {
         let mut at = NDArray::<i64>::zeros([count], device).unwrap();
         at.set(-1, index).unwrap();
         assert_fails(read(x.take(&at, 0)), ErrorKind::Index, "out of range");

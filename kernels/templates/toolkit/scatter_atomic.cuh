@@ -15,7 +15,7 @@ KERNEL {
     const u64 at = (outer * args.len + index - row) * args.inner + own;
     const Bits value = args.value(own);
     if (index >= args.len) report(args.flags, INDEX_OUT_OF_RANGE);
-    else if (is_small) atomicAdd(sums + at, value);
+    else if (is_small) add_shared(sums + at, value);
     else atomicAdd(target + at, value);
   }
   __syncthreads();

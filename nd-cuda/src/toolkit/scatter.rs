@@ -1,10 +1,10 @@
 //! Putting and adding elements at computed positions, without the races of float atomics.
 
-use nd_core::Result;
 use nd_core::backend::{Address, Lines, Operand, ScatterLaunch, SortKey, SortLaunch};
+use nd_core::{DType, Result};
 use nd_kernels::BLOCK;
 use nd_kernels::toolkit::{
-    FEW_COLUMNS, FEW_INDICES, SCATTER_ATOMIC, SCATTER_FEW, SCATTER_KEYS, SCATTER_ONE, SCATTER_RUNS,
+    FEW_COLUMNS, FEW_INDICES, SCATTER_ATOMIC, SCATTER_FEW, SCATTER_KEYS, SCATTER_LAST, SCATTER_ONE, SCATTER_RUNS,
 };
 
 use super::{sort, threads, unsigned};
@@ -17,6 +17,8 @@ const MOST_SPANS: [usize; 3] = [1, 256, 128];
 const MOST_SUMS: usize = 2 * TICKETS * BLOCK;
 /// From this many values, throughput counts for more than latency.
 const MANY: usize = 1 << 22;
+/// A word for each of this many rows stays in the cache. With many more, sorting beats [`SCATTER_LAST`].
+const MOST_CACHED_ROWS: usize = 1 << 20;
 
 /// The shape of a launch of `scatter_few.cuh`.
 struct Marking {
@@ -79,6 +81,14 @@ pub(super) unsafe fn run(cuda: &Cuda, launch: &ScatterLaunch, flags: Address) ->
         if is_atomic {
             let blocks = threads((outer * count * inner).div_ceil(8)).0.min(6 * cuda.info.multiprocessors);
             return start(indices, values.address, count).run((&SCATTER_ATOMIC, dtype, 1), (blocks, 1));
+        }
+        // This clears a word for each row of the target, which must not cost more than the values do.
+        if !adds && len <= MOST_CACHED_ROWS.min(outer * count * inner) {
+            let mut finding = start(indices, 0, count);
+            let ends = finding.zeros(len * size_of::<u64>())?;
+            finding.word(ends).run((&SCATTER_LAST, DType::U64, 0), threads(count))?;
+            let mut putting = start(indices, values.address, count);
+            return putting.word(ends).run((&SCATTER_LAST, dtype, 1), threads(outer * count * inner));
         }
 
         let mut key_bytes = ((len - 1).max(1).ilog2() as usize / 8 + 1).next_power_of_two();
