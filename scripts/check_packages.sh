@@ -12,10 +12,10 @@ for feature in cpu cuda cudarc linalg ndarray npz safetensors serde; do
   cargo check --quiet --no-default-features --features $feature
 done
 
-rm -rf "$CARGO_TARGET_DIR/package"
-cargo package --quiet --workspace --exclude xtask --exclude nd-test-library
+# In a folder that it has used before, cargo verifies each crate against the others as they were then.
+cargo package --quiet --workspace --exclude xtask --exclude nd-test-library --target-dir "$outside/target"
 mkdir "$outside/packages"
-for package in "$CARGO_TARGET_DIR"/package/*.crate; do
+for package in "$outside"/target/package/*.crate; do
   tar --extract --touch --file "$package" --directory "$outside/packages"
 done
 
