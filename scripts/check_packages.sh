@@ -7,9 +7,8 @@ outside=$(mktemp -d)
 trap 'rm -rf "$outside"' EXIT
 export CARGO_TARGET_DIR=$checkout/target/outside
 
-cargo check --quiet --no-default-features
-for feature in cpu cuda cudarc linalg ndarray npz safetensors serde; do
-  cargo check --quiet --no-default-features --features $feature
+for feature in '' cpu cuda cudarc linalg ndarray npz safetensors serde; do
+  cargo clippy --quiet --no-default-features --features "$feature" -- -D warnings
 done
 
 # In a folder that it has used before, cargo verifies each crate against the others as they were then.
